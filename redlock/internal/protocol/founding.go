@@ -122,3 +122,24 @@ func (c *Config) WouldAdmit(markers []*script.Marker) []bool {
 	}
 	return admits
 }
+
+// Init founds a fleet on its caller's word that no lock is held. It succeeds if every node then votes.
+func (c *Core) Init(now Now, call *Call) {
+	if !c.begin(now, call) {
+		return
+	}
+	check := func(bool, []Vote) {
+		r := c.newRound(script.Request{Op: script.Probe}, 1, judgeAll)
+		c.ask(call, r, func() {
+			if count(r.replies).voters < c.Nodes {
+				r.verdict = noQuorum
+			}
+			c.finish(call, c.failureUnlessWon(r))
+		})
+	}
+	if c.Strict {
+		check(false, nil)
+		return
+	}
+	c.found(call, check)
+}
