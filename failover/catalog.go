@@ -8,13 +8,13 @@ import (
 	"github.com/quorumlock/quorumlock/failover/internal/scenario"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
+	"github.com/quorumlock/quorumlock/failover/locks"
 )
 
 // Contenders returns the built-in locks, each with what is expected of it: naive, single,
 // single-wait, redsync and redlock.
 func Contenders() []lock.Contender {
-	all := contender.All()
+	all := locks.All()
 	for i, c := range all {
 		all[i].Expect = map[string]lock.Outcome{}
 		for _, sc := range scenario.All() {

@@ -9,19 +9,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // deployedLock is redsync on three servers that the harness knows only by address.
 var deployedLock = lock.Contender{
 	Name: "deployed",
-	Open: contender.Redsync().Open,
+	Open: locks.Redsync().Open,
 	Deploy: func(ctx context.Context) (lock.Deployment, error) {
-		f, err := fleet.Start(ctx, nil, 3, server.Config{})
+		f, err := faults.Start(ctx, nil, 3, servers.Config{})
 		return ownFleet{f}, err
 	},
 	Expect: map[string]lock.Outcome{
@@ -31,7 +31,7 @@ var deployedLock = lock.Contender{
 	},
 }
 
-type ownFleet struct{ *fleet.Fleet }
+type ownFleet struct{ *faults.Fleet }
 
 func (f ownFleet) KillLeader(ctx context.Context) (int, error) { return 1, f.Servers[1].Kill(ctx) }
 

@@ -16,11 +16,11 @@ import (
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func TestMain(m *testing.M) {
-	server.SilenceClientLog()
+	servers.SilenceClientLog()
 	failover.HolderMain(hashLock, deployedLock)
 	os.Exit(m.Run())
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/backends"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
 )
 
 // maxSetUps is how often a disturbed set-up is tried before Run fails.
@@ -55,7 +55,7 @@ func run(ctx context.Context, name string, c lock.Contender, opts Options) (Resu
 	for {
 		err := r.play(ctx, stage.Production{Setup: sc.Setup, Story: story, Contender: c, BeforeFault: steps.forPlay(ctx), Snapshots: opts.Snapshots})
 		disturbed, isDisturbed := errors.AsType[*stage.DisturbedError](err)
-		_, isMissing := errors.AsType[*server.UnavailableError](err)
+		_, isMissing := errors.AsType[*servers.UnavailableError](err)
 		switch {
 		case ctx.Err() != nil:
 			return r, context.Cause(ctx)

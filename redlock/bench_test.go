@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 

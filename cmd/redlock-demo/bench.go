@@ -9,7 +9,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/bench"
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/peers"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 func newBenchCommand() *cobra.Command {

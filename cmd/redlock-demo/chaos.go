@@ -12,11 +12,11 @@ import (
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/driver"
 	"github.com/quorumlock/quorumlock/failover/chaos"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
+	"github.com/quorumlock/quorumlock/failover/locks"
 )
 
 func newChaosCommand() *cobra.Command {
-	contenders := []lock.Contender{contender.Redlock(), contender.Redsync(), contender.Single()}
+	contenders := []lock.Contender{locks.Redlock(), locks.Redsync(), locks.Single()}
 	var names []string
 	for _, c := range contenders {
 		names = append(names, c.Name)

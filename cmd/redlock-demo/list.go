@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 func newListCommand() *cobra.Command {

@@ -15,12 +15,12 @@ import (
 	"github.com/testcontainers/testcontainers-go/log"
 
 	"github.com/quorumlock/quorumlock/failover"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func main() {
 	// These hold for the whole process, so the harness leaves them to the program.
-	server.SilenceClientLog()
+	servers.SilenceClientLog()
 	log.SetDefault(log.NewNoopLogger())
 
 	failover.HolderMain(otherLocks()...)

@@ -12,7 +12,7 @@ import (
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/driver"
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // matrixParallelism suits runs that mostly wait for leases to end. Many more would

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 func printJSON(w io.Writer, v any) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // otherLocks are the contenders that do not run on Redis.

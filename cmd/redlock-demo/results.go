@@ -12,7 +12,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/driver"
 	"github.com/quorumlock/quorumlock/failover"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // trialFlags are the flags that run and matrix share.
@@ -89,7 +89,7 @@ func (f *trialFlags) publish(cmd *cobra.Command, runs []report.Run) error {
 		err = printJSON(cmd.OutOrStdout(), results)
 	}
 	return errors.Join(err,
-		writeReport(cmd, f.html, func(w io.Writer) error { return report.WriteHTML(w, runs, columns()) }),
+		writeReport(cmd, f.html, func(w io.Writer) error { return report.WriteRuns(w, runs, columns()) }),
 		writeReport(cmd, f.svg, func(w io.Writer) error { return report.WriteSVG(w, runs) }),
 		judge(runs))
 }

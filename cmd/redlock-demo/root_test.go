@@ -13,7 +13,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // inProcess runs a command line that starts no server.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 func newRunCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/backends"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
 )
 
 type saleFlags struct {
@@ -20,7 +20,7 @@ type saleFlags struct {
 }
 
 func newSaleCommand() *cobra.Command {
-	f := saleFlags{Config: sale.Config{MariaDB: new(sale.MariaDB), NewBackend: func(ctx context.Context) (server.Backend, error) {
+	f := saleFlags{Config: sale.Config{MariaDB: new(sale.MariaDB), NewBackend: func(ctx context.Context) (servers.Backend, error) {
 		return backends.Open(ctx, backends.Automatic)
 	}}}
 	cmd := &cobra.Command{
@@ -137,7 +137,7 @@ func (f *saleFlags) runAll(cmd *cobra.Command) error {
 		cfg := f.Config
 		cfg.Guard = guard
 		result, err := sale.Run(cmd.Context(), cfg)
-		_, unavailable := errors.AsType[*server.UnavailableError](err)
+		_, unavailable := errors.AsType[*servers.UnavailableError](err)
 		switch {
 		case err == nil:
 			results = append(results, result)

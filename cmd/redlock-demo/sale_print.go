@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 type skippedGuard struct{ name, reason string }

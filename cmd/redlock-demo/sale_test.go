@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
-	"github.com/quorumlock/quorumlock/internal/server/mariadb"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestSalePrintsOneTable(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestSplitNodes(t *testing.T) {
@@ -53,7 +53,7 @@ func TestNodeListsReachEveryNode(t *testing.T) {
 }
 
 func TestACLUserAndDatabase(t *testing.T) {
-	u := newUser(t, 1, testfleet.WithConfig(server.Config{Password: "admin"}))
+	u := newUser(t, 1, testfleet.WithConfig(servers.Config{Password: "admin"}))
 	admin := u.fleet.Servers[0].Client()
 	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "cron", "on", ">se,cr@et", "~lock:*", "+@all", "-@dangerous").Err())
 	cron := u.with(t, "REDLOCK_NODES=redis://cron:se%2Ccr%40et@"+u.fleet.Addrs[0]+"/3")
@@ -71,7 +71,7 @@ func TestACLUserAndDatabase(t *testing.T) {
 
 func TestNoOutputShowsAPassword(t *testing.T) {
 	const secret = "hunter2"
-	u := newUser(t, 1, testfleet.WithConfig(server.Config{Password: "another"}))
+	u := newUser(t, 1, testfleet.WithConfig(servers.Config{Password: "another"}))
 	addr := u.fleet.Addrs[0]
 	url := "redis://app:" + secret + "@" + addr
 	u = u.with(t, "REDLOCK_NODES="+url)
@@ -118,7 +118,7 @@ func TestAConnectionStringIsRefusedUnseen(t *testing.T) {
 func TestTLSWithAPrivateCA(t *testing.T) {
 	t.Parallel()
 	cert, key := writeCertificate(t)
-	u := newUser(t, 1, testfleet.WithConfig(server.Config{TLSCertFile: cert, TLSKeyFile: key, Password: "pw",
+	u := newUser(t, 1, testfleet.WithConfig(servers.Config{TLSCertFile: cert, TLSKeyFile: key, Password: "pw",
 		Args: []string{"--tls-ca-cert-file", cert}}))
 	u = u.with(t, "REDLOCK_NODES=rediss://:pw@"+u.fleet.Addrs[0])
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -103,7 +103,7 @@ func TestDoctorWaitsForEveryVote(t *testing.T) {
 	assert.Contains(t, u.run("doctor", "--wait", "300ms").requireExit(t, exitNoQuorum).stdout.String(), "2 of 3")
 
 	doctor := u.start("doctor", "--json", "--wait", "1h")
-	u.fleet.Restart(server.Empty, 0)
+	u.fleet.Restart(servers.Empty, 0)
 	restarted := time.Now()
 	u.script("sleep 0.2").finish().requireExit(t, 0) // a client's visit starts the quarantine
 	assert.Subset(t, doctor.finish().requireExit(t, 0).object(t), map[string]any{"voting": 3.0})

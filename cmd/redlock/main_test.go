@@ -21,8 +21,8 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -195,7 +195,7 @@ func (u *user) takeOverAfterACut() {
 	for _, link := range u.fleet.Links {
 		link.Partition()
 	}
-	other, err := redlock.Open(server.Addrs(u.fleet.Servers))
+	other, err := redlock.Open(servers.Addrs(u.fleet.Servers))
 	require.NoError(u.t, err)
 	defer other.Close()
 	_, err = other.Acquire(u.t.Context(), "job", redlock.WithMaxWait(patience))

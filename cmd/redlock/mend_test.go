@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // runsOnce reports whether the job ran.
@@ -59,7 +59,7 @@ func TestTheDocumentedRollingRestartKeepsEveryRecord(t *testing.T) {
 		require.True(t, u.runsOnce(job))
 	}
 	for i := range u.fleet.Servers {
-		u.fleet.Restart(server.Empty, i)
+		u.fleet.Restart(servers.Empty, i)
 		var printed string
 		for _, step := range regexp.MustCompile("`redlock ([^`]+)`").FindAllStringSubmatch(procedure[1], -1) {
 			printed += u.run(strings.Fields(step[1])...).requireExit(t, 0).stdout.String()

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -148,7 +148,7 @@ func TestQuarantineNamesItsFlag(t *testing.T) {
 	u := newUser(t, 1)
 	u.script("true").finish().requireExit(t, 0)
 	require.NoError(t, u.fleet.Servers[0].Snapshot(t.Context()))
-	u.fleet.Restart(server.FromSnapshot, 0)
+	u.fleet.Restart(servers.FromSnapshot, 0)
 
 	p := u.script("true", "--wait", "0").finish().requireExit(t, exitNoQuorum)
 	assert.Contains(t, p.stderr.String(), "--rejoin-delay")

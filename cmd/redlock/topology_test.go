@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestCluster(t *testing.T) {
@@ -40,7 +40,7 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("one list with every kind of node", func(t *testing.T) {
-		replica, err := plain.fleet.Backend.StartReplica(t.Context(), plain.fleet.Servers[0], server.Config{})
+		replica, err := plain.fleet.Backend.StartReplica(t.Context(), plain.fleet.Servers[0], servers.Config{})
 		require.NoError(t, err)
 		group, err := plain.fleet.Backend.StartSentinels(t.Context(), replica, 2)
 		require.NoError(t, err)
@@ -51,7 +51,7 @@ func TestCluster(t *testing.T) {
 		u.script("redlock run --wait 0 job -- true").finish().requireExit(t, exitHeld)
 
 		// Other clients separate members by commas.
-		commas := "redis+sentinel://" + strings.Join(server.Addrs(group.Servers), ",") + "?master_name=" + group.MasterName
+		commas := "redis+sentinel://" + strings.Join(servers.Addrs(group.Servers), ",") + "?master_name=" + group.MasterName
 		assert.Contains(t, u.run("doctor", "--nodes", commas).requireExit(t, exitUsage).stderr.String(), "addr=host:port")
 		commas = "redis+cluster://" + strings.Join(cluster.Addrs[:3], ",")
 		assert.Contains(t, u.script("true", "--nodes", commas).finish().requireExit(t, exitNoQuorum).stderr.String(), "?addr=host2:port")

@@ -18,10 +18,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -138,15 +138,15 @@ func Run(ctx context.Context, cfg Config) (_ *Result, err error) {
 	}
 	result := r.judge()
 	if result.Violations == 0 && !r.usedNodes.Load() {
-		return nil, fleet.ErrUnused
+		return nil, faults.ErrUnused
 	}
 	return result, nil
 }
 
 // startMasters starts the nodes and, last, the register's server. They are child processes,
 // because containers restart too slowly to lose a key that is still held.
-func startMasters(ctx context.Context) (*fleet.Fleet, error) {
-	return fleet.Start(ctx, nil, nodeCount+1, server.Config{})
+func startMasters(ctx context.Context) (*faults.Fleet, error) {
+	return faults.Start(ctx, nil, nodeCount+1, servers.Config{})
 }
 
 type run struct {

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
-	"github.com/quorumlock/quorumlock/internal/report"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -43,7 +43,7 @@ func play(t *testing.T, cfg Config) *Result {
 }
 
 func named(name string) lock.Contender {
-	all := contender.All()
+	all := locks.All()
 	return all[slices.IndexFunc(all, func(c lock.Contender) bool { return c.Name == name })]
 }
 
@@ -72,7 +72,7 @@ func TestWeakerLocksBreak(t *testing.T) {
 		"single":  {named("single"), partition},
 		"redsync": {named("redsync"), partition},
 		// It breaks in most runs with a kill, and in few with a partition.
-		"redlock without quarantine": {contender.Redlock(redlock.WithoutQuarantine()), kill},
+		"redlock without quarantine": {locks.Redlock(redlock.WithoutQuarantine()), kill},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// A single fault can fall between two holders, so there are more to try.

@@ -7,16 +7,16 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // In a Cluster, a Fault's nodes are shards, and mean whichever member has the role just then.
 const (
-	replicaLag = Kind(fleet.ReplicaLag)
-	failover   = Kind(fleet.Failover)
-	takeover   = Kind(fleet.Takeover)
-	reshard    = Kind(fleet.Reshard)
+	replicaLag = Kind(faults.ReplicaLag)
+	failover   = Kind(faults.Failover)
+	takeover   = Kind(faults.Takeover)
+	reshard    = Kind(faults.Reshard)
 )
 
 const shardCount = 3
@@ -89,12 +89,12 @@ func moveAndReturn(d *dealer) []Fault {
 }
 
 // startCluster starts a Cluster and, last, the register's server.
-func startCluster(ctx context.Context) (*fleet.Fleet, error) {
-	f, err := fleet.StartCluster(ctx, nil, server.Shape{Shards: shardCount, Replicas: 1}, server.Config{})
+func startCluster(ctx context.Context) (*faults.Fleet, error) {
+	f, err := faults.StartCluster(ctx, nil, servers.Shape{Shards: shardCount, Replicas: 1}, servers.Config{})
 	if err != nil {
 		return nil, err
 	}
-	register, err := f.Backend.Start(ctx, server.Config{})
+	register, err := f.Backend.Start(ctx, servers.Config{})
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -103,8 +103,8 @@ func startCluster(ctx context.Context) (*fleet.Fleet, error) {
 }
 
 // aimAtCluster finds the members that f is for.
-func (n *nemesis) aimAtCluster(ctx context.Context, f Fault) (fleet.Fault, error) {
-	aimed, shards := fleet.Fault{Kind: fleet.Kind(f.Kind)}, f.Nodes
+func (n *nemesis) aimAtCluster(ctx context.Context, f Fault) (faults.Fault, error) {
+	aimed, shards := faults.Fault{Kind: faults.Kind(f.Kind)}, f.Nodes
 	if f.Kind == reshard {
 		aimed.Slot, shards = voteSlots[f.Nodes[0]-1], []int{f.To}
 	}

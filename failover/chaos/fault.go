@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 )
 
 // A Kind is a way to harm a node or a link, such as "restart" or "partition".
@@ -15,15 +15,15 @@ type Kind string
 
 // The faults of nodes, and of the links between clients and nodes.
 const (
-	kill         = Kind(fleet.Kill)
-	restart      = Kind(fleet.Restart)
-	staleRestart = Kind(fleet.StaleRestart)
-	freeze       = Kind(fleet.Freeze)
-	partition    = Kind(fleet.Partition)
-	delay        = Kind(fleet.Delay)
-	lateRequests = Kind(fleet.LateRequests)
-	lostReplies  = Kind(fleet.LostReplies)
-	cut          = Kind(fleet.Cut)
+	kill         = Kind(faults.Kill)
+	restart      = Kind(faults.Restart)
+	staleRestart = Kind(faults.StaleRestart)
+	freeze       = Kind(faults.Freeze)
+	partition    = Kind(faults.Partition)
+	delay        = Kind(faults.Delay)
+	lateRequests = Kind(faults.LateRequests)
+	lostReplies  = Kind(faults.LostReplies)
+	cut          = Kind(faults.Cut)
 )
 
 // lateRequests and lostReplies, on the links between clients and the register.
@@ -32,7 +32,7 @@ const (
 	lostAcks   Kind = "lost-acks"
 )
 
-var ofRegister = map[Kind]fleet.Kind{lateWrites: fleet.LateRequests, lostAcks: fleet.LostReplies}
+var ofRegister = map[Kind]faults.Kind{lateWrites: faults.LateRequests, lostAcks: faults.LostReplies}
 
 // A Fault is one entry of the schedule. Nodes and clients count from 1. In a Cluster,
 // the nodes are shards.

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/exclusion"
 )
 
 // A tenure is one acquisition. Times count from the start of the run.
@@ -42,7 +42,7 @@ type history struct {
 	tenures  []tenure // in order of From
 	accesses []access
 	overlaps []Finding
-	holders  exclusion.Monitor[*holding]
+	holders  check.Monitor[*holding]
 }
 
 // A holding is a lease that its holder has not begun to release.

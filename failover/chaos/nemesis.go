@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 // A nemesis plays a schedule on a fleet. It knows nothing of the clients' lock.
 type nemesis struct {
-	fleet    *fleet.Fleet              // the lock's nodes, and last the register's server
+	fleet    *faults.Fleet             // the lock's nodes, and last the register's server
 	links    [clientCount][]*link.Link // from each client to each of them
 	schedule []Fault
 }
@@ -35,7 +35,7 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })
 
-	heals := make([]fleet.Heal, len(n.schedule))
+	heals := make([]faults.Heal, len(n.schedule))
 	var planned time.Duration
 	active := 0
 	start := time.Now()
@@ -65,7 +65,7 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 	return nil
 }
 
-func (n *nemesis) inject(ctx context.Context, f Fault) (fleet.Heal, error) {
+func (n *nemesis) inject(ctx context.Context, f Fault) (faults.Heal, error) {
 	if _, onRegister := ofRegister[f.Kind]; onRegister || n.fleet.Cluster == nil {
 		return n.fleet.Inject(ctx, n.aim(f))
 	}
@@ -80,8 +80,8 @@ func (n *nemesis) inject(ctx context.Context, f Fault) (fleet.Heal, error) {
 func (n *nemesis) registerAt() int { return len(n.fleet.Servers) - 1 }
 
 // aim finds the servers and links that f has numbers for.
-func (n *nemesis) aim(f Fault) fleet.Fault {
-	aimed, targets := fleet.Fault{Kind: fleet.Kind(f.Kind), Delay: f.Delay}, f.Nodes
+func (n *nemesis) aim(f Fault) faults.Fault {
+	aimed, targets := faults.Fault{Kind: faults.Kind(f.Kind), Delay: f.Delay}, f.Nodes
 	if kind, ok := ofRegister[f.Kind]; ok {
 		aimed.Kind, targets = kind, []int{n.registerAt() + 1}
 	}

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/exclusion"
 )
 
 const (
@@ -29,7 +29,7 @@ type pool struct {
 	clients []semaphore
 
 	mu       sync.Mutex
-	holders  exclusion.Monitor[*permit]
+	holders  check.Monitor[*permit]
 	granted  int
 	judged   map[Check]bool
 	findings []Finding

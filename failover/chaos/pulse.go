@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -23,7 +23,7 @@ type pulse struct {
 }
 
 // beat returns the time that it took, or 0 if the machine was stalled.
-func (p *pulse) beat(ctx context.Context, servers []server.Server) time.Duration {
+func (p *pulse) beat(ctx context.Context, servers []servers.Server) time.Duration {
 	start := time.Now()
 	sleep(ctx, pulsePeriod)
 	for _, s := range servers {

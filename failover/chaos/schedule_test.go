@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 func TestASeedRepeatsItsSchedule(t *testing.T) {
@@ -71,7 +71,7 @@ func TestSchedulesStayInsideTheLocksConditions(t *testing.T) {
 }
 
 func TestAFaultHitsOnlyTheLinksThatItNames(t *testing.T) {
-	n := nemesis{fleet: &fleet.Fleet{Servers: make([]server.Server, nodeCount+1)}}
+	n := nemesis{fleet: &faults.Fleet{Servers: make([]servers.Server, nodeCount+1)}}
 	for client := range n.links {
 		for range n.fleet.Servers {
 			n.links[client] = append(n.links[client], new(link.Link))
@@ -82,7 +82,7 @@ func TestAFaultHitsOnlyTheLinksThatItNames(t *testing.T) {
 		n.links[3][nodeCount]: {Kind: lostAcks, Clients: []int{4}},
 	} {
 		aimed := n.aim(f)
-		assert.Equal(t, fleet.LostReplies, aimed.Kind)
+		assert.Equal(t, faults.LostReplies, aimed.Kind)
 		require.Len(t, aimed.Links, 1)
 		assert.Same(t, want, aimed.Links[0])
 	}

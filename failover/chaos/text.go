@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 var promises = []struct {

@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -93,7 +93,7 @@ func (w *worker) update(ctx context.Context, hold time.Duration, last bool) erro
 		_ = lease.Release(ctx) // Under faults it often fails, and the keys expire.
 	}()
 
-	if last && !w.run.usedNodes.Load() && fleet.HasKeys(ctx, w.run.fleet.Servers[:w.run.registerAt()]) {
+	if last && !w.run.usedNodes.Load() && faults.HasKeys(ctx, w.run.fleet.Servers[:w.run.registerAt()]) {
 		w.run.usedNodes.Store(true)
 	}
 	a := access{Client: w.client, Call: w.history.now()}

@@ -13,7 +13,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/internal/scenario"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // parallelism suits runs that mostly wait for leases to end.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/exclusion"
+	"github.com/quorumlock/quorumlock/failover/check"
 )
 
 // Verdict says what became of mutual exclusion.
@@ -102,7 +102,7 @@ func Check(events []Event) (Findings, error) {
 func sectionsOf(events []Event) ([]Section, []Overlap, error) {
 	var sections []Section
 	var meetings [][2]int
-	var monitor exclusion.Monitor[int]
+	var monitor check.Monitor[int]
 	open := map[string]int{}
 	for _, e := range events {
 		i, inside := open[e.Lane]

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 var (
@@ -77,7 +77,7 @@ func excludeEachOther(t *testing.T, first, second version) {
 }
 
 func tokensRise(t *testing.T, first, second version) {
-	f, alice, bob := startPair(t, first, second, testfleet.WithConfig(server.Config{FakeClock: true}))
+	f, alice, bob := startPair(t, first, second, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	jump := func(d time.Duration) {
 		for _, s := range f.Servers {
 			require.NoError(t, s.JumpClock(t.Context(), d))
@@ -191,7 +191,7 @@ func forceOpen(t *testing.T, first, second version) {
 func shareQuarantine(t *testing.T, first, second version) {
 	f, alice, bob := startPair(t, first, second)
 	alice.must(acquire)
-	f.Restart(server.Empty, 0, 1)
+	f.Restart(servers.Empty, 0, 1)
 	for _, p := range []*process{alice, bob} {
 		p.send(request{Op: "try", Name: "other"})
 		assert.Contains(t, p.receive().Err, "quarantined")
@@ -213,7 +213,7 @@ func resumeOnce(t *testing.T, sending, resuming version) {
 }
 
 func resumeUnderSkew(t *testing.T, sending, resuming version) {
-	f, sender, worker := startPair(t, sending, resuming, testfleet.WithConfig(server.Config{FakeClock: true}))
+	f, sender, worker := startPair(t, sending, resuming, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	require.NoError(t, f.Servers[0].JumpClock(t.Context(), 10*time.Second))
 	token := sender.must(request{Op: "acquire", TTL: 8 * time.Second}).Token
 	awaitCopies(t, f, 1)

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // checkedPages are those whose commands are run. The reference pages also quote

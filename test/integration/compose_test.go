@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/backends"
-	"github.com/quorumlock/quorumlock/internal/server/container"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
+	"github.com/quorumlock/quorumlock/failover/servers/container"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -70,7 +70,7 @@ func (p *project) client(service string) *redis.Client {
 
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, server.ReadyTimeout, 20*time.Millisecond)
+	require.EventuallyWithT(t, check, servers.ReadyTimeout, 20*time.Millisecond)
 }
 
 func TestComposeFleetLocksWithTwoNodesStopped(t *testing.T) {
@@ -142,7 +142,7 @@ func TestComposeClusterRedirectsAndFailsOverForAClientOnTheHost(t *testing.T) {
 	require.True(t, ok)
 	assert.Equal(t, p.addrs["cluster1"], moved)
 
-	requireLocksAcross(t, server.ClusterURL(addrs[:3]), func() { p.run("--profile", "cluster", "kill", "cluster1") })
+	requireLocksAcross(t, servers.ClusterURL(addrs[:3]), func() { p.run("--profile", "cluster", "kill", "cluster1") })
 
 	eventually(t, func(c *assert.CollectT) {
 		client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs[1:2]})

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -24,7 +24,7 @@ func openLocker(t *testing.T, addrs []string) *redlock.Locker {
 
 // requireSurvivesTwoOfFive holds a lock on five nodes while stop takes them away.
 func requireSurvivesTwoOfFive(t *testing.T, addrs []string, stop func(nodes ...int)) {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*server.ReadyTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*servers.ReadyTimeout)
 	defer cancel()
 	alice, bob := openLocker(t, addrs), openLocker(t, addrs)
 	first, err := alice.TryAcquire(ctx, "job", redlock.WithTTL(long))
@@ -57,7 +57,7 @@ func awaitKeyEverywhere(t *testing.T, locker *redlock.Locker, name string) {
 			}
 		}
 		return err == nil
-	}, server.ReadyTimeout, 5*time.Millisecond)
+	}, servers.ReadyTimeout, 5*time.Millisecond)
 }
 
 func (s *backendSuite) TestLockSurvivesTwoDeadNodesButNotThree() {

@@ -9,19 +9,19 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/container"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/container"
 )
 
 // silence is how long a test watches for something that must not happen.
 const silence = 200 * time.Millisecond
 
-func (s *backendSuite) set(on server.Server, key string) {
+func (s *backendSuite) set(on servers.Server, key string) {
 	s.T().Helper()
 	s.Require().NoError(on.Client().Set(s.ctx, key, 1, 0).Err())
 }
 
-func (s *backendSuite) keys(on server.Server) []string {
+func (s *backendSuite) keys(on servers.Server) []string {
 	s.T().Helper()
 	keys, err := on.Client().Keys(s.ctx, "*").Result()
 	s.Require().NoError(err)
@@ -46,11 +46,11 @@ func (s *backendSuite) TestKillAndRestart() {
 	f.Kill(0, 0)
 	s.requireRefused(f.Addrs[0])
 
-	f.Restart(server.FromSnapshot, 0)
+	f.Restart(servers.FromSnapshot, 0)
 	s.Equal(f.Addrs[0], node.Addr())
 	s.Equal([]string{"saved"}, s.keys(node))
 
-	f.Restart(server.Empty, 0)
+	f.Restart(servers.Empty, 0)
 	s.Empty(s.keys(node))
 }
 
@@ -66,12 +66,12 @@ func (s *backendSuite) TestPauseKeepsConnectionsAndAnswersLater() {
 		_, err = conn.Read(make([]byte, 16))
 		return err
 	}
-	s.Require().NoError(ping("PING\r\n", server.ReadyTimeout))
+	s.Require().NoError(ping("PING\r\n", servers.ReadyTimeout))
 
 	f.Pause(0, 0)
 	s.ErrorIs(ping("PING\r\n", silence), os.ErrDeadlineExceeded)
 	f.Resume(0, 0)
-	s.NoError(ping("", server.ReadyTimeout))
+	s.NoError(ping("", servers.ReadyTimeout))
 
 	f.Pause(0)
 	f.Kill(0)
@@ -81,7 +81,7 @@ func (s *backendSuite) TestPauseKeepsConnectionsAndAnswersLater() {
 func (s *backendSuite) TestHeldReplicationCatchesUpOrIsLostWithTheMaster() {
 	f := s.fleet(1)
 	master := f.Servers[0]
-	replica, err := s.backend.StartReplica(s.ctx, master, server.Config{})
+	replica, err := s.backend.StartReplica(s.ctx, master, servers.Config{})
 	s.Require().NoError(err)
 	s.True(redis.IsReadOnlyError(replica.Client().Set(s.ctx, "refused", 1, 0).Err()))
 
@@ -103,13 +103,13 @@ func (s *backendSuite) TestHeldReplicationCatchesUpOrIsLostWithTheMaster() {
 }
 
 func (s *backendSuite) TestServerThatCannotStartSaysWhy() {
-	_, err := s.backend.Start(s.ctx, server.Config{Args: []string{"--no-such-setting", "1"}})
+	_, err := s.backend.Start(s.ctx, servers.Config{Args: []string{"--no-such-setting", "1"}})
 	s.ErrorContains(err, "no-such-setting")
 }
 
 func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
 	f := s.fleet(1)
-	replica, err := s.backend.StartReplica(s.ctx, f.Servers[0], server.Config{})
+	replica, err := s.backend.StartReplica(s.ctx, f.Servers[0], servers.Config{})
 	s.Require().NoError(err)
 	dir := replica.Client().ConfigGet(s.ctx, "dir").Val()["dir"]
 	s.Require().NotEmpty(s.leftovers(dir))
@@ -117,14 +117,14 @@ func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
 
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Millisecond)
 	defer cancel()
-	_, _ = server.StartFleet(ctx, s.backend, 2, server.Config{})
+	_, _ = servers.StartFleet(ctx, s.backend, 2, servers.Config{})
 	s.Require().NoError(s.backend.Close())
 
 	s.Empty(s.leftovers(dir))
 	s.requireRefused(f.Addrs[0])
 	s.requireRefused(replica.Addr())
-	_, err = s.backend.Start(s.ctx, server.Config{})
-	s.ErrorIs(err, server.ErrClosed)
+	_, err = s.backend.Start(s.ctx, servers.Config{})
+	s.ErrorIs(err, servers.ErrClosed)
 }
 
 // leftovers lists the back end's containers and networks, or else a server's folder.

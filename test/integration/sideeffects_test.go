@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/backends"
-	"github.com/quorumlock/quorumlock/internal/server/container"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
+	"github.com/quorumlock/quorumlock/failover/servers/container"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const (
@@ -62,9 +62,9 @@ func TestAKilledProgramLeavesNoContainersAndRyukAlone(t *testing.T) {
 
 // playVictim makes a frozen container, a dead one and a network, and waits to be killed.
 func playVictim(t *testing.T, b *container.Backend) {
-	master, err := b.Start(t.Context(), server.Config{})
+	master, err := b.Start(t.Context(), servers.Config{})
 	require.NoError(t, err)
-	replica, err := b.StartReplica(t.Context(), master, server.Config{})
+	replica, err := b.StartReplica(t.Context(), master, servers.Config{})
 	require.NoError(t, err)
 	require.NoError(t, master.Pause(t.Context()))
 	require.NoError(t, replica.Kill(t.Context()))

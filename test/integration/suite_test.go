@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/suite"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/backends"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // backendSuite holds what must be true on every back end.
@@ -20,7 +20,7 @@ type backendSuite struct {
 	name string
 
 	ctx     context.Context
-	backend server.Backend
+	backend servers.Backend
 }
 
 func TestProcess(t *testing.T) {
@@ -44,7 +44,7 @@ func (s *backendSuite) fleet(n int, opts ...testfleet.Option) *testfleet.Fleet {
 	return testfleet.Start(s.T(), n, append(opts, testfleet.WithBackend(s.backend))...)
 }
 
-func openBackend(t *testing.T, name string) server.Backend {
+func openBackend(t *testing.T, name string) servers.Backend {
 	b, err := backends.Open(t.Context(), name)
 	testfleet.Require(t, err)
 	t.Cleanup(func() { assert.NoError(t, b.Close()) })

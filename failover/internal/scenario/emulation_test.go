@@ -10,17 +10,17 @@ import (
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // withoutFaketime is a machine on which libfaketime is missing.
-type withoutFaketime struct{ server.Backend }
+type withoutFaketime struct{ servers.Backend }
 
-func (b withoutFaketime) Start(ctx context.Context, cfg server.Config) (server.Server, error) {
+func (b withoutFaketime) Start(ctx context.Context, cfg servers.Config) (servers.Server, error) {
 	if cfg.FakeClock {
-		return nil, &server.UnavailableError{What: "libfaketime"}
+		return nil, &servers.UnavailableError{What: "libfaketime"}
 	}
 	return b.Backend.Start(ctx, cfg)
 }
@@ -30,7 +30,7 @@ func TestClockFaultsAreEmulatedAndSaySo(t *testing.T) {
 		t.Run(sc.Name, func(t *testing.T) {
 			t.Parallel()
 			record := playUndisturbed(t, stage.Production{
-				Setup: sc.Setup, Story: sc.Story, Contender: contender.Redsync(),
+				Setup: sc.Setup, Story: sc.Story, Contender: locks.Redsync(),
 				Backend:     withoutFaketime{testfleet.Backend(t)},
 				BeforeFault: func(string, []history.Event) error { return nil },
 			})

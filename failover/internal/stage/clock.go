@@ -3,9 +3,9 @@ package stage
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // JumpClock steps the wall clock of n ahead by d.
@@ -14,7 +14,7 @@ func (s *Stage) JumpClock(n *Node, d time.Duration) {
 	if s.emulated {
 		s.shortenExpiry(n, func(left time.Duration) time.Duration { return left - d })
 	} else {
-		s.inject(fleet.Fault{Kind: fleet.ClockJump, Servers: []server.Server{n.server}, Delay: d})
+		s.inject(faults.Fault{Kind: faults.ClockJump, Servers: []servers.Server{n.server}, Delay: d})
 	}
 	s.record(history.Fault, n.Name, "has its clock jump %v ahead%s", d, s.emulationMark())
 }
@@ -27,7 +27,7 @@ func (s *Stage) SpeedClocks(rate float64) {
 		if s.emulated {
 			s.shortenExpiry(n, func(left time.Duration) time.Duration { return time.Duration(float64(left) / rate) })
 		} else {
-			s.inject(fleet.Fault{Kind: fleet.ClockRate, Servers: []server.Server{n.server}, Rate: rate})
+			s.inject(faults.Fault{Kind: faults.ClockRate, Servers: []servers.Server{n.server}, Rate: rate})
 		}
 		s.record(history.Fault, n.Name, "has its clock run %.0f%% fast%s", percent, s.emulationMark())
 	}

@@ -6,18 +6,18 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // startCluster fills Nodes in the order of their slots. Replicas[i] follows Nodes[i].
 func (s *Stage) startCluster() {
 	var err error
-	s.fleet, err = fleet.StartCluster(s.ctx, s.Backend, server.UsualShape, server.Config{})
+	s.fleet, err = faults.StartCluster(s.ctx, s.Backend, servers.UsualShape, servers.Config{})
 	s.must(err)
 	s.onClose(func() { _ = s.fleet.Close() })
-	shards := server.UsualShape.Shards
+	shards := servers.UsualShape.Shards
 	for i, master := range s.fleet.Servers[:shards] {
 		s.Nodes = append(s.Nodes, s.addNode(nodeName(i), master))
 		s.Replicas = append(s.Replicas, s.addNode("replica "+strconv.Itoa(i+1), s.fleet.Servers[shards+i]))
@@ -34,14 +34,14 @@ func (s *Stage) requireRoles() {
 	}
 }
 
-func (n *Node) member() *server.Member { return n.server.(*server.Member) }
+func (n *Node) member() *servers.Member { return n.server.(*servers.Member) }
 
 // HoldShards keeps every master's later writes from reaching its replica, until FailOver.
 func (s *Stage) HoldShards() {
 	s.requireRoles()
 	s.announce("hold back the replication in every shard")
 	for i, replica := range s.Replicas {
-		s.inject(replica.fault(fleet.ReplicaLag))
+		s.inject(replica.fault(faults.ReplicaLag))
 		s.record(history.Fault, replica.Name, "falls behind %s: replication is held", s.Nodes[i].Name)
 	}
 }
@@ -72,7 +72,7 @@ func (s *Stage) FailOver(master *Node) {
 	s.Nodes[shard], s.Replicas[shard] = heir, master
 	s.record(history.Repair, heir.Name, "is promoted by the Cluster, and has never seen the lock")
 	if s.Contender.NeedsReplica {
-		s.must(master.server.Restart(s.ctx, server.Empty))
+		s.must(master.server.Restart(s.ctx, servers.Empty))
 		s.must(s.fleet.Cluster.AwaitHealthy(s.ctx))
 		s.record(history.Repair, master.Name, "comes back as a replica")
 	}

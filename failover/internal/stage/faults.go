@@ -5,15 +5,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/fleet"
 )
 
 // Kill sends SIGKILL to nodes.
 func (s *Stage) Kill(nodes ...*Node) {
 	s.announce("kill %s", names(nodes))
 	for _, n := range nodes {
-		s.inject(n.fault(fleet.Kill))
+		s.inject(n.fault(faults.Kill))
 		s.record(history.Fault, n.Name, "is killed (SIGKILL)")
 	}
 }
@@ -29,14 +29,14 @@ func (s *Stage) KillLeader() {
 // RestartEmpty crashes n and starts it again without its data.
 func (s *Stage) RestartEmpty(n *Node) {
 	s.announce("crash %s and restart it empty", n.Name)
-	s.inject(n.fault(fleet.Restart))
+	s.inject(n.fault(faults.Restart))
 	s.record(history.Fault, n.Name, "crashes, and restarts empty")
 }
 
 // HoldReplication keeps the first master's later writes from reaching replica.
 func (s *Stage) HoldReplication(replica *Node) {
 	s.announce("hold back the replication from %s to %s", s.Nodes[0].Name, replica.Name)
-	s.inject(replica.fault(fleet.ReplicaLag))
+	s.inject(replica.fault(faults.ReplicaLag))
 	s.record(history.Fault, replica.Name, "falls behind %s: replication is held", s.Nodes[0].Name)
 }
 

@@ -12,11 +12,11 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // Holder is a worker in a process of its own, so that it can be signalled. The
@@ -38,7 +38,7 @@ type Holder struct {
 // Holder starts a holder process and waits until it is connected.
 func (s *Stage) Holder(name string) *Holder {
 	if runtime.GOOS == "windows" { // a child there inherits no third pipe, and takes no SIGSTOP
-		s.must(&server.UnavailableError{What: "a holder process on Windows", Remedy: "run this scenario on Linux or macOS"})
+		s.must(&servers.UnavailableError{What: "a holder process on Windows", Remedy: "run this scenario on Linux or macOS"})
 	}
 	if s.driven {
 		return s.drivenHolder(name)
@@ -110,7 +110,7 @@ func (h *Holder) order() {
 
 // await waits for the end of the holder's step.
 func (h *Holder) await() {
-	ctx, cancel := context.WithTimeoutCause(h.s.ctx, server.ReadyTimeout, errors.New("the holder process does not answer"))
+	ctx, cancel := context.WithTimeoutCause(h.s.ctx, servers.ReadyTimeout, errors.New("the holder process does not answer"))
 	defer cancel()
 	select {
 	case <-ctx.Done():
@@ -139,7 +139,7 @@ func (h *Holder) TakeAndRead() {
 // Freeze sends SIGSTOP.
 func (s *Stage) Freeze(h *Holder) {
 	s.announce("freeze %s's process", h.Name)
-	h.thaw = s.inject(fleet.Fault{Kind: fleet.ProcessPause, Process: h.process})
+	h.thaw = s.inject(faults.Fault{Kind: faults.ProcessPause, Process: h.process})
 	s.record(history.Fault, h.Name, "is frozen (SIGSTOP) between its check and its write")
 }
 
@@ -163,7 +163,7 @@ func (s *Stage) Thaw(h *Holder) {
 // further. The others pass, for a lock that asks its nodes one by one.
 func (s *Stage) CrashAfterFirstCommand(h *Holder) {
 	answering := len(s.Majority()) - 1
-	s.inject(fleet.Fault{Kind: fleet.LateReplies, Links: h.links[answering:]})
+	s.inject(faults.Fault{Kind: faults.LateReplies, Links: h.links[answering:]})
 	h.startTaking()
 	arrived := func() bool { return s.countKeepers(lockName, s.Used()[answering:]) > 0 }
 	s.Require(s.eventually(arrivalLimit, arrived), "no key with %q in its name appeared", lockName)
@@ -186,7 +186,7 @@ func (s *Stage) kill(h *Holder) {
 	if h.worker != nil {
 		h.worker.client.(driven).Dismiss()
 	}
-	s.inject(fleet.Fault{Kind: fleet.ProcessKill, Process: h.process})
+	s.inject(faults.Fault{Kind: faults.ProcessKill, Process: h.process})
 	s.record(history.Fault, h.Name, "is killed (SIGKILL)")
 }
 

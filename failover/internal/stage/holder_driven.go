@@ -2,7 +2,7 @@ package stage
 
 import (
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // driven is a client whose lock runs in a process of its own. That process is the one

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // Client returns a worker that talks straight to the present masters.
@@ -61,14 +61,14 @@ func (s *Stage) interpose(cfg *lock.Config) []*link.Link {
 // Partition silently drops all traffic between w and the Majority.
 func (s *Stage) Partition(w *Worker) {
 	s.announce("cut %s off from %s", w.Name, names(s.Majority()))
-	w.heal = s.inject(fleet.Fault{Kind: fleet.Partition, Links: w.links[:len(s.Majority())]})
+	w.heal = s.inject(faults.Fault{Kind: faults.Partition, Links: w.links[:len(s.Majority())]})
 	s.record(history.Fault, w.Name, "is cut off from %s", names(s.Majority()))
 }
 
 // DelayReplies makes every reply to w take d.
 func (s *Stage) DelayReplies(w *Worker, d time.Duration) {
 	s.announce("delay the replies to %s by %v", w.Name, d)
-	w.heal = s.inject(fleet.Fault{Kind: fleet.SlowReplies, Links: w.links, Delay: d})
+	w.heal = s.inject(faults.Fault{Kind: faults.SlowReplies, Links: w.links, Delay: d})
 	s.record(history.Fault, w.Name, "gets every reply %v late; the TTL is %v", d, s.TTL)
 }
 
@@ -82,7 +82,7 @@ func (s *Stage) Heal(w *Worker) {
 // The function that it returns lets the release arrive.
 func (s *Stage) HoldRelease(w *Worker) (deliver func()) {
 	s.announce("hold %s's release back in the network", w.Name)
-	heal := s.inject(fleet.Fault{Kind: fleet.LateRequests, Links: w.links})
+	heal := s.inject(faults.Fault{Kind: faults.LateRequests, Links: w.links})
 	lease := w.stepOut()
 	answered := make(chan struct{})
 	go func() {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 const (
@@ -33,7 +33,7 @@ func (s *Stage) Split(replica *Node) {
 	s.must(err)
 	s.must(replica.replica().Sync(s.ctx))
 	s.announce("cut %s off from %s and the Sentinels", master.Name, replica.Name)
-	s.inject(fleet.Fault{Kind: fleet.Partition, Links: []*link.Link{way}})
+	s.inject(faults.Fault{Kind: faults.Partition, Links: []*link.Link{way}})
 	s.record(history.Fault, master.Name, "is cut off from %s and the Sentinels", replica.Name)
 	s.awaitSentinels(replica, electionLimit)
 	s.succeed(replica, "is promoted by the Sentinels, while the old master lives on")

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -29,10 +29,10 @@ const (
 type Node struct {
 	Name   string
 	addr   string
-	server server.Server // nil in a contender's own deployment
+	server servers.Server // nil in a contender's own deployment
 }
 
-func (s *Stage) addNode(name string, srv server.Server) *Node {
+func (s *Stage) addNode(name string, srv servers.Server) *Node {
 	s.addLane(name, false)
 	n := &Node{name, srv.Addr(), srv}
 	s.everyNode = append(s.everyNode, n)
@@ -43,7 +43,7 @@ func (s *Stage) startServers() {
 	var starting errgroup.Group
 	backend := s.Backend
 	starting.Go(func() error {
-		srv, err := backend.Start(s.ctx, server.Config{})
+		srv, err := backend.Start(s.ctx, servers.Config{})
 		if err == nil {
 			s.counter = register.Register{Client: srv.Client()}
 		}
@@ -87,10 +87,10 @@ func (s *Stage) startMasters() {
 		n = s.span(FleetSize)
 	}
 	var err error
-	s.fleet, err = fleet.Start(s.ctx, s.Backend, n, server.Config{FakeClock: s.Setup.FakeClocks})
-	if _, missing := errors.AsType[*server.UnavailableError](err); missing && s.Setup.FakeClocks {
+	s.fleet, err = faults.Start(s.ctx, s.Backend, n, servers.Config{FakeClock: s.Setup.FakeClocks})
+	if _, missing := errors.AsType[*servers.UnavailableError](err); missing && s.Setup.FakeClocks {
 		s.emulated = true
-		s.fleet, err = fleet.Start(s.ctx, s.Backend, n, server.Config{})
+		s.fleet, err = faults.Start(s.ctx, s.Backend, n, servers.Config{})
 	}
 	s.must(err)
 	s.onClose(func() { _ = s.fleet.Close() }) // only links, since the back end is the caller's
@@ -105,17 +105,17 @@ func (s *Stage) startMasters() {
 
 func nodeName(i int) string { return fmt.Sprintf("node %d", i+1) }
 
-func (s *Stage) startReplica() server.Replica {
-	replica, err := s.Backend.StartReplica(s.ctx, s.Nodes[0].server, server.Config{})
+func (s *Stage) startReplica() servers.Replica {
+	replica, err := s.Backend.StartReplica(s.ctx, s.Nodes[0].server, servers.Config{})
 	s.must(err)
 	return replica
 }
 
-func (n *Node) fault(kind fleet.Kind) fleet.Fault {
-	return fleet.Fault{Kind: kind, Servers: []server.Server{n.server}}
+func (n *Node) fault(kind faults.Kind) faults.Fault {
+	return faults.Fault{Kind: kind, Servers: []servers.Server{n.server}}
 }
 
-func (n *Node) replica() server.Replica { return n.server.(server.Replica) }
+func (n *Node) replica() servers.Replica { return n.server.(servers.Replica) }
 
 func (s *Stage) deploy() {
 	d, err := s.Contender.Deploy(s.ctx)
@@ -151,7 +151,7 @@ func (s *Stage) Majority() []*Node { return s.Nodes[:len(s.Used())/2+1] }
 func (s *Stage) config(owner string) lock.Config {
 	cfg := lock.Config{Owner: owner, TTL: s.TTL, NoRenewal: s.Setup.NoRenewal, DriftFactor: s.Setup.DriftFactor}
 	if s.sentinels != nil {
-		cfg.Addrs, cfg.SentinelMaster = server.Addrs(s.sentinels.Servers), s.sentinels.MasterName
+		cfg.Addrs, cfg.SentinelMaster = servers.Addrs(s.sentinels.Servers), s.sentinels.MasterName
 		return cfg
 	}
 	cfg.Cluster = s.Setup.Cluster
@@ -196,8 +196,8 @@ func (s *Stage) exercise(client lock.Client, nodes []*Node) {
 	// them all is within its rights, so these waits may come to nothing.
 	limit := min(s.TTL/2, time.Second)
 	if !s.Deployed() && len(nodes) > 0 {
-		if !fleet.HasKeys(s.ctx, s.fleet.Servers) {
-			s.doubt = fleet.ErrUnused.Error()
+		if !faults.HasKeys(s.ctx, s.fleet.Servers) {
+			s.doubt = faults.ErrUnused.Error()
 		}
 		s.eventually(limit, func() bool { return s.countKeepers(warmUpName, nodes) == len(nodes) })
 	}

@@ -14,12 +14,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // Setup is what a scenario needs before its story starts.
@@ -39,7 +39,7 @@ type Production struct {
 	Setup     Setup
 	Story     func(*Stage)
 	Contender lock.Contender
-	Backend   server.Backend // the caller closes it
+	Backend   servers.Backend // the caller closes it
 	// BeforeFault is given each fault and the events since the previous one. An
 	// error ends the play.
 	BeforeFault func(fault string, since []history.Event) error
@@ -73,9 +73,9 @@ type Stage struct {
 	Production
 	ctx        context.Context
 	log        *recorder
-	fleet      *fleet.Fleet
+	fleet      *faults.Fleet
 	counter    register.Register
-	sentinels  *server.Sentinels
+	sentinels  *servers.Sentinels
 	deployment lock.Deployment
 	workers    []*Worker
 	lanes      []history.Lane
@@ -190,7 +190,7 @@ func (s *Stage) announce(format string, args ...any) {
 }
 
 // inject begins a fault, and returns what ends it.
-func (s *Stage) inject(fault fleet.Fault) (heal func()) {
+func (s *Stage) inject(fault faults.Fault) (heal func()) {
 	end, err := s.fleet.Inject(s.ctx, fault)
 	s.must(err)
 	return func() { s.must(end(s.ctx)) }

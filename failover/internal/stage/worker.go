@@ -11,7 +11,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
@@ -106,7 +106,7 @@ var lockDefences = []defence{
 var quarantineDefences = []defence{
 	{"an empty restart", edits{"'', '0', '0', true", "'', '3', '1', true"}, func(g *rig) bool {
 		g.found()
-		return secondHolder(g, func() { g.fleet.Restart(server.Empty, 1) })
+		return secondHolder(g, func() { g.fleet.Restart(servers.Empty, 1) })
 	}},
 	{"a flush", edits{"24), digits(now), kind", "24), '0', kind"}, func(g *rig) bool {
 		for node := range g.nodes { // long in service
@@ -118,7 +118,7 @@ var quarantineDefences = []defence{
 	{"a restart from a stale snapshot", edits{"run ~= '' and m.run ~= run", "false"}, func(g *rig) bool {
 		g.found()
 		require.NoError(g.t, g.fleet.Servers[1].Snapshot(g.t.Context()))
-		return secondHolder(g, func() { g.fleet.Restart(server.FromSnapshot, 1) })
+		return secondHolder(g, func() { g.fleet.Restart(servers.FromSnapshot, 1) })
 	}},
 	{"a master that was a replica for a while", edits{"replid ~= '' and m.replid ~= replid", "false"}, func(g *rig) bool {
 		g.found()

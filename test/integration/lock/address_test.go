@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -61,7 +61,7 @@ func tlsFleet(t *testing.T) (f *fleet, certFile string) {
 	return newFleet(t, 1, testfleet.WithConfig(config)), config.TLSCertFile
 }
 
-func selfSigned(t *testing.T) server.Config {
+func selfSigned(t *testing.T) servers.Config {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(long), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
@@ -76,7 +76,7 @@ func selfSigned(t *testing.T) server.Config {
 		require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 		return path
 	}
-	return server.Config{TLSCertFile: write("CERTIFICATE", certificate), TLSKeyFile: write("PRIVATE KEY", private)}
+	return servers.Config{TLSCertFile: write("CERTIFICATE", certificate), TLSKeyFile: write("PRIVATE KEY", private)}
 }
 
 func (f *fleet) open(addr string, opts ...redlock.Option) *redlock.Locker {
@@ -90,7 +90,7 @@ func (f *fleet) open(addr string, opts ...redlock.Option) *redlock.Locker {
 // valkey:// is redis:// by another name, with its password and database.
 func TestValkeyURL(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 1, testfleet.WithConfig(server.Config{Password: password}))
+	f := newFleet(t, 1, testfleet.WithConfig(servers.Config{Password: password}))
 	rest := "://:" + password + "@" + f.Addrs[0] + "/2"
 
 	_, err := f.open("valkey"+rest).TryAcquire(f.ctx, "job")

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -63,7 +63,7 @@ func TestCheckCountsFailures(t *testing.T) {
 	f := usedFleet(t, 5)
 	l := f.locker(redlock.WithNodeTimeout(2 * time.Second))
 
-	f.Restart(server.Empty, 0)
+	f.Restart(servers.Empty, 0)
 	var health redlock.Health
 	f.requireNoWrites(func() { health = l.check() })
 	assert.False(t, finding(t, health, f.Addrs[0], "quarantined for another 30").Unsafe)
@@ -164,7 +164,7 @@ func TestCheckNewerFormat(t *testing.T) {
 // A node's clock offset is measured, and is unsafe beyond half of the rejoin delay.
 func TestCheckClockOffset(t *testing.T) {
 	t.Parallel()
-	f := usedFleet(t, 3, testfleet.WithConfig(server.Config{FakeClock: true}))
+	f := usedFleet(t, 3, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	require.NoError(t, f.Servers[0].JumpClock(f.ctx, time.Minute))
 
 	health := f.locker().check()

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -67,7 +67,7 @@ func TestClusterMasterDiesUnderAHeldLock(t *testing.T) {
 	require.NoError(t, replica.Sync(c.ctx))
 	require.NoError(t, replica.HoldReplication(c.ctx)) // it never gets the lock
 	s := newStandoff(c)
-	c.configure("cluster-node-timeout", fmt.Sprint(server.NodeTimeout.Milliseconds()))
+	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
 
 	s.outage.Store(true) // with cluster-require-full-coverage, every master refuses during the election
 	c.redis.KillMaster(middleSlot)
@@ -102,7 +102,7 @@ func TestClusterReshardByRedisCLI(t *testing.T) {
 	c := newCluster(t, shards(4))
 	// redis-cli moves a master's lowest slots, so those are the votes. The fourth master has none.
 	s := newStandoff(c, redlock.WithClusterSlots(0, 4096, 8192))
-	from, to := c.redis.Master(0), c.redis.Master(server.Slots-1)
+	from, to := c.redis.Master(0), c.redis.Master(servers.Slots-1)
 	out, err := exec.CommandContext(c.ctx, cli, "--cluster", "reshard", c.Addrs[0], "--cluster-yes",
 		"--cluster-from", from.ID, "--cluster-to", to.ID, "--cluster-slots", "3").CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -128,7 +128,7 @@ func TestClusterSlotLeftHalfMigrated(t *testing.T) {
 			rash := c.locker(redlock.WithClusterSlots(0), redlock.WithoutQuarantine())
 			keys := []string{c.stored(0, order[0]), c.stored(0, order[1])}
 
-			move := c.redis.BeginMove(0, c.redis.Master(server.Slots-1))
+			move := c.redis.BeginMove(0, c.redis.Master(servers.Slots-1))
 			s.requireUnharmed()
 			finding(t, s.bob.check(), c.label(0), "slot is being moved -> .*--cluster fix")
 			for _, key := range keys {
@@ -164,12 +164,12 @@ func TestClusterFailoversInARowStopLocks(t *testing.T) {
 func TestClusterMasterThatIsCutOffStopsGranting(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shards(3))
-	c.configure("cluster-node-timeout", fmt.Sprint(server.NodeTimeout.Milliseconds()))
+	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
 	l := c.locker(redlock.WithClusterSlots(firstSlot))
 	lease := l.take("job")
 	c.Pause(1, 2)
 	took := timed(func() { await(t, "renewals fail", func() bool { return lease.Extend(c.ctx) != nil }) })
-	assert.Less(t, took, server.NodeTimeout*3/2+short)
+	assert.Less(t, took, servers.NodeTimeout*3/2+short)
 	assert.ErrorContains(t, l.refusal("other"), "CLUSTERDOWN")
 	c.Resume(1, 2)
 	c.redis.AwaitHealthy()
@@ -181,7 +181,7 @@ func TestClusterWithoutFullCoverageOutlivesAShard(t *testing.T) {
 	c := newCluster(t, shards(3))
 	c.configure("cluster-require-full-coverage", "no")
 	s := newStandoff(c)
-	c.configure("cluster-node-timeout", fmt.Sprint(server.NodeTimeout.Milliseconds()))
+	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
 	c.redis.KillMaster(lastSlot)
 	await(t, "the others have given it up", func() bool {
 		return strings.Contains(c.admin(0).ClusterNodes(c.ctx).Val(), "master,fail ")

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -80,7 +80,7 @@ func TestMissingPermissionEndsTheWait(t *testing.T) {
 // A wrong or missing password ends the wait at once, and no error shows the password.
 func TestWrongPasswordEndsTheWait(t *testing.T) {
 	t.Parallel()
-	f := usedFleet(t, 3, testfleet.WithConfig(server.Config{Password: "right"}))
+	f := usedFleet(t, 3, testfleet.WithConfig(servers.Config{Password: "right"}))
 
 	_ = requireWaitEndsEarly(t, f.lockerOn(f.dial(redis.Options{Password: password}, f.Addrs...)), "WRONGPASS")
 	_ = requireWaitEndsEarly(t, f.lockerOn(f.dial(redis.Options{}, f.Addrs...)), "(?i)NOAUTH|unauthenticated")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -89,8 +89,8 @@ func TestTokensRiseAcrossRestarts(t *testing.T) {
 	require.NoError(t, f.Servers[0].Snapshot(f.ctx))
 	turn()
 
-	f.Restart(server.FromSnapshot, 0)
-	f.Restart(server.Empty, 1)
+	f.Restart(servers.FromSnapshot, 0)
+	f.Restart(servers.Empty, 1)
 	f.Kill(2)
 	turn()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -92,7 +92,7 @@ func TestLateNodeCompletesTheFounding(t *testing.T) {
 	f.Kill(2)
 	waiter := f.locker().queue(f.ctx, "job")
 
-	f.Restart(server.Empty, 2)
+	f.Restart(servers.Empty, 2)
 	f.granted(waiter)
 }
 

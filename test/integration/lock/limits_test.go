@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -25,7 +25,7 @@ func TestTokenFallsIfAllClocksStepBackAfterDataLoss(t *testing.T) {
 	before := alice.take("job", shortTTL).Token()
 	require.NoError(t, alice.Close())
 
-	f.Restart(server.FromSnapshot, 0, 1, 2)
+	f.Restart(servers.FromSnapshot, 0, 1, 2)
 	f.jumpClocks(-time.Hour)
 	assert.Less(t, f.locker(briefDelay).take("job", shortTTL).Token(), before)
 }
@@ -46,7 +46,7 @@ func TestDebugReloadGivesTwoHolders(t *testing.T) {
 func (l *locker) rollingRestart(step func()) {
 	l.f.t.Helper()
 	for i := range l.f.Servers {
-		l.f.Restart(server.Empty, i)
+		l.f.Restart(servers.Empty, i)
 		l.requireVote(i)
 		step()
 	}

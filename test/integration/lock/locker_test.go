@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -30,7 +30,7 @@ func (f *fleet) locker(opts ...redlock.Option) *locker {
 
 // directLocker goes round the links, so their faults spare it.
 func (f *fleet) directLocker(opts ...redlock.Option) *locker {
-	return f.lockerOn(f.dial(redis.Options{}, server.Addrs(f.Servers)...), opts...)
+	return f.lockerOn(f.dial(redis.Options{}, servers.Addrs(f.Servers)...), opts...)
 }
 
 const password = "s3cret-words"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -20,7 +20,7 @@ func (f *fleet) refuseNextRenewal() (freeNode2 func()) {
 	f.t.Helper()
 	f.awaitKey("job")
 	f.plant("job", "foreign", 2)
-	f.Restart(server.Empty, 1)
+	f.Restart(servers.Empty, 1)
 	return func() { f.remove("job", 2) }
 }
 

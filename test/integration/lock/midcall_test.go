@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -124,7 +124,7 @@ func TestTokensRiseUnderSkewedClientClocksAndRestarts(t *testing.T) {
 		_ = lease.Release(f.ctx) // on a stalled machine it may have run out, which changes nothing here
 		if turn%6 == 0 {
 			// Straight after the fast client, a whole quorum forgets its marks.
-			f.Restart(server.Empty, turn/6, (turn/6+1)%3)
+			f.Restart(servers.Empty, turn/6, (turn/6+1)%3)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -34,9 +34,9 @@ func warnsOfOldMaster(health redlock.Health) bool {
 // A node that is a quorum by itself and can fail over is unsafe, unless it stops granting in time.
 func TestCheckWarnsOfAMasterThatWouldGoOnGranting(t *testing.T) {
 	t.Parallel()
-	for name, connect := range map[string]func(*fleet, server.Replica) *locker{
-		"by its address": func(f *fleet, _ server.Replica) *locker { return f.locker() },
-		"through Sentinel": func(f *fleet, replica server.Replica) *locker {
+	for name, connect := range map[string]func(*fleet, servers.Replica) *locker{
+		"by its address": func(f *fleet, _ servers.Replica) *locker { return f.locker() },
+		"through Sentinel": func(f *fleet, replica servers.Replica) *locker {
 			sentinels, err := f.Backend.StartSentinels(f.ctx, replica, 1)
 			require.NoError(f.t, err)
 			client := redis.NewFailoverClient(sentinels.Options())
@@ -87,7 +87,7 @@ func TestCheckOnlyNotesAReplicaOfOneNodeInThree(t *testing.T) {
 
 // splitBrain leaves Alice with the old master and Bob with its replica, which is promoted as
 // Sentinel would do it. It returns her lease at the moment when he has got his.
-func splitBrain(f *fleet, replica server.Replica, delay time.Duration) *redlock.Lease {
+func splitBrain(f *fleet, replica servers.Replica, delay time.Duration) *redlock.Lease {
 	f.t.Helper()
 	first := f.locker(redlock.WithRejoinDelay(delay)).take("job", shortTTL)
 	require.NoError(f.t, replica.Sync(f.ctx))

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -155,7 +155,7 @@ func TestOnceRepairsARestartedNode(t *testing.T) {
 	require.True(t, l.once("job"))
 	for i := range f.Servers {
 		f.awaitRecord("job")
-		f.Restart(server.Empty, i)
+		f.Restart(servers.Empty, i)
 		require.False(t, l.once("job"))
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 

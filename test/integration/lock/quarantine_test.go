@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -26,7 +26,7 @@ func TestForgetfulNodeDoesNotVoteTwice(t *testing.T) {
 		prepare func(*fleet) func()
 		cause   string
 	}{
-		"empty restart": {func(f *fleet) func() { return func() { f.Restart(server.Empty, 0) } }, empty},
+		"empty restart": {func(f *fleet) func() { return func() { f.Restart(servers.Empty, 0) } }, empty},
 		"FLUSHALL":      {func(f *fleet) func() { return func() { f.run([]any{"FLUSHALL"}, 0) } }, empty},
 		"FLUSHDB":       {func(f *fleet) func() { return func() { f.run([]any{"FLUSHDB"}, 0) } }, empty},
 		"stale restart": {prepareStaleRestart, stale},
@@ -52,7 +52,7 @@ func TestForgetfulNodeDoesNotVoteTwice(t *testing.T) {
 
 func prepareStaleRestart(f *fleet) func() {
 	require.NoError(f.t, f.Servers[0].Snapshot(f.ctx))
-	return func() { f.Restart(server.FromSnapshot, 0) }
+	return func() { f.Restart(servers.FromSnapshot, 0) }
 }
 
 func preparePromotion(f *fleet) func() {
@@ -66,9 +66,9 @@ func preparePromotion(f *fleet) func() {
 	}
 }
 
-func (f *fleet) replicaOf(node int) server.Replica {
+func (f *fleet) replicaOf(node int) servers.Replica {
 	f.t.Helper()
-	replica, err := f.Backend.StartReplica(f.ctx, f.Servers[node], server.Config{})
+	replica, err := f.Backend.StartReplica(f.ctx, f.Servers[node], servers.Config{})
 	require.NoError(f.t, err)
 	return replica
 }
@@ -122,7 +122,7 @@ func TestQuarantineEnds(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
 	l := f.locker(briefDelay)
-	f.Restart(server.Empty, 0, 1)
+	f.Restart(servers.Empty, 0, 1)
 
 	assert.GreaterOrEqual(t, timed(func() { l.take("job", redlock.WithTTL(short/2)) }), short)
 
@@ -141,7 +141,7 @@ func TestQuarantineStartsWithoutTraffic(t *testing.T) {
 	f.Kill(0, 1)
 	requireNoQuorum(t, l.refusal("job"))
 
-	f.Restart(server.Empty, 0, 1)
+	f.Restart(servers.Empty, 0, 1)
 	assert.Less(t, timed(func() {
 		f.awaitOn(nil, "the marker is stamped", func(i int) bool { return f.admin(i).Exists(f.ctx, metaKey).Val() == 1 })
 	}), soon)
@@ -179,7 +179,7 @@ func TestLeaseSurvivesARollingRestart(t *testing.T) {
 	waiter := f.locker(briefDelay).queue(f.ctx, "job", ttl)
 
 	for i := range f.Servers {
-		f.Restart(server.Empty, i)
+		f.Restart(servers.Empty, i)
 		await(t, "the node has rejoined", func() bool {
 			marker, _ := f.admin(i).HGet(f.ctx, metaKey, "since").Int64()
 			return marker > 0 && time.Since(time.UnixMicro(marker)) > 2*time.Second+glance

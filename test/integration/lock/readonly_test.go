@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -20,7 +20,7 @@ var writeStoppers = map[string]func(f *fleet, node int){
 		// A folder in the snapshot's place fails the save, even for root.
 		dir := f.admin(node).ConfigGet(f.ctx, "dir").Val()["dir"]
 		require.NotEmpty(f.t, dir)
-		require.NoError(f.t, os.Mkdir(filepath.Join(dir, server.SnapshotFile), 0o700))
+		require.NoError(f.t, os.Mkdir(filepath.Join(dir, servers.SnapshotFile), 0o700))
 		f.configure("save", "3600 1", node)
 		f.run([]any{"BGSAVE"}, node)
 		await(f.t, "the save has failed", func() bool {

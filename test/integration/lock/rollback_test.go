@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // follow makes node 0 a replica of master until it has master's data, and then a master again.
-func (f *fleet) follow(master server.Server) {
+func (f *fleet) follow(master servers.Server) {
 	f.t.Helper()
 	host, port, err := net.SplitHostPort(master.Addr())
 	require.NoError(f.t, err)

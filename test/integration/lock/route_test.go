@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // ownLinks returns the same servers behind new links, whose faults spare everybody else.
@@ -45,7 +45,7 @@ func (f *fleet) awaitBacklog(nodes ...int) {
 	f.run([]any{"PING"}, nodes...)
 }
 
-var fakeClocks = testfleet.WithConfig(server.Config{FakeClock: true})
+var fakeClocks = testfleet.WithConfig(servers.Config{FakeClock: true})
 
 func (f *fleet) jumpClocks(d time.Duration, nodes ...int) {
 	f.t.Helper()

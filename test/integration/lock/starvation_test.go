@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -32,7 +32,7 @@ func TestCutOffWaitersDoNotStarveOthers(t *testing.T) {
 		wait      lockCall
 	}{
 		"node down":        {down, callAcquire},
-		"node quarantined": {func(f *fleet) { f.Restart(server.Empty, 2) }, callAcquire},
+		"node quarantined": {func(f *fleet) { f.Restart(servers.Empty, 2) }, callAcquire},
 		"waiters in Once":  {down, callOnce},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 // A subscription that dies without a word is replaced, although every other call works.

@@ -14,18 +14,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // sentinelURL names the whole group. login is empty, or ends in @.
-func sentinelURL(g *server.Sentinels, login string) string {
-	addrs := server.Addrs(g.Servers)
+func sentinelURL(g *servers.Sentinels, login string) string {
+	addrs := servers.Addrs(g.Servers)
 	return "redis+sentinel://" + login + strings.Join(append([]string{addrs[0] + "?master_name=" + g.MasterName}, addrs[1:]...), "&addr=")
 }
 
-func (f *fleet) sentinels(n int) (*server.Sentinels, server.Replica) {
+func (f *fleet) sentinels(n int) (*servers.Sentinels, servers.Replica) {
 	f.t.Helper()
 	replica := f.replicaOf(0)
 	group, err := f.Backend.StartSentinels(f.ctx, replica, n)
@@ -135,7 +135,7 @@ func TestClusterAndSentinelURLsWithTLS(t *testing.T) {
 // Each mistake ends an unlimited wait, and both the error and Check name cause and remedy.
 func TestWrongTopologyOrLogin(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, shards(3), testfleet.WithConfig(server.Config{Password: "right"}))
+	c := newCluster(t, shards(3), testfleet.WithConfig(servers.Config{Password: "right"}))
 	f := newFleet(t, 1)
 	group, _ := f.sentinels(1)
 	f.run([]any{"ACL", "SETUSER", "app", "on", ">right", "~*", "+@all"})

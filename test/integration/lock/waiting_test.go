@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quorumlock/quorumlock/internal/link"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 

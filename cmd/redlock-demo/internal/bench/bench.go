@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // The limits and defaults of a Config.
@@ -124,7 +124,7 @@ type runner struct {
 // workload uses new servers, so that no keys of an earlier one expire during it.
 func (r *runner) workload(ctx context.Context, w workload) (err error) {
 	// Child processes, because Docker's port forwarding would be measured along with the locks.
-	f, err := fleet.Start(ctx, nil, fleetSize, server.Config{})
+	f, err := faults.Start(ctx, nil, fleetSize, servers.Config{})
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 		return err
 	}
 
-	var cluster *fleet.Fleet // It ends with f, whose back end it uses.
+	var cluster *faults.Fleet // It ends with f, whose back end it uses.
 	if slices.Contains(w.locks, lockCluster) {
 		if cluster, err = startCluster(ctx, f.Backend); err != nil {
 			return err
@@ -158,7 +158,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 				t.addrs, t.fleet = cluster.Addrs(), cluster
 			}
 			s, err := r.turn(ctx, w, t)
-			if _, unavailable := errors.AsType[*server.UnavailableError](err); unavailable || errors.Is(err, lock.ErrNotInstalled) {
+			if _, unavailable := errors.AsType[*servers.UnavailableError](err); unavailable || errors.Is(err, lock.ErrNotInstalled) {
 				if skip := (Skip{Lock: name, Reason: err.Error()}); !slices.Contains(r.report.Skipped, skip) {
 					r.report.Skipped = append(r.report.Skipped, skip)
 				}

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/report"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // memoryLock is a lock in this process. A broken one excludes only the

@@ -7,7 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 )
 
 // othersFrozen caps the freeze for the other locks. It lets redsync finish one
@@ -46,12 +46,12 @@ func frozenNodes(s sizes) workload {
 	}
 }
 
-func measureFrozen(ctx context.Context, f *fleet.Fleet, l load, d time.Duration) (sample, error) {
+func measureFrozen(ctx context.Context, f *faults.Fleet, l load, d time.Duration) (sample, error) {
 	healthy, err := l.run(ctx)
 	if err != nil {
 		return sample{}, err
 	}
-	thaw, err := f.Inject(ctx, fleet.Fault{Kind: fleet.Freeze, Servers: f.Servers[:2]})
+	thaw, err := f.Inject(ctx, faults.Fault{Kind: faults.Freeze, Servers: f.Servers[:2]})
 	if err != nil {
 		return sample{}, err
 	}

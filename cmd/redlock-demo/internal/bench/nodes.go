@@ -7,37 +7,37 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const fleetSize = 5
 
 // startCluster starts no replicas, as the plain nodes have none. It keeps Redis's default
 // node timeout, so that a busy machine does not pass for a failure.
-func startCluster(ctx context.Context, backend server.Backend) (*fleet.Fleet, error) {
-	return fleet.StartCluster(ctx, backend, server.Shape{Shards: 3}, server.Config{Args: []string{"--cluster-node-timeout", "15000"}})
+func startCluster(ctx context.Context, backend servers.Backend) (*faults.Fleet, error) {
+	return faults.StartCluster(ctx, backend, servers.Shape{Shards: 3}, servers.Config{Args: []string{"--cluster-node-timeout", "15000"}})
 }
 
 // distant returns addresses at which each round trip to f takes that much longer.
-func distant(ctx context.Context, f *fleet.Fleet, roundTrip time.Duration) ([]string, error) {
+func distant(ctx context.Context, f *faults.Fleet, roundTrip time.Duration) ([]string, error) {
 	if roundTrip == 0 {
 		return f.Addrs(), nil
 	}
 	links, addrs, err := f.Route(f.Addrs())
 	if err == nil {
-		_, err = f.Inject(ctx, fleet.Fault{Kind: fleet.SlowReplies, Links: links, Delay: roundTrip})
+		_, err = f.Inject(ctx, faults.Fault{Kind: faults.SlowReplies, Links: links, Delay: roundTrip})
 	}
 	return addrs, err
 }
 
-func redisVersion(ctx context.Context, f *fleet.Fleet) (string, error) {
+func redisVersion(ctx context.Context, f *faults.Fleet) (string, error) {
 	info := f.Servers[0].Client().InfoMap(ctx, "server")
 	return info.Item("Server", "redis_version"), info.Err()
 }
 
 // fullest returns the most memory and the most keys that any node has.
-func fullest(ctx context.Context, f *fleet.Fleet) (bytes, keys float64, err error) {
+func fullest(ctx context.Context, f *faults.Fleet) (bytes, keys float64, err error) {
 	for _, s := range f.Servers {
 		info := s.Client().InfoMap(ctx, "memory")
 		used, parseErr := strconv.ParseFloat(info.Item("Memory", "used_memory"), 64)
@@ -51,7 +51,7 @@ func fullest(ctx context.Context, f *fleet.Fleet) (bytes, keys float64, err erro
 }
 
 // leasesLeft returns the most keys of acquireAll's leases that any node has.
-func leasesLeft(ctx context.Context, f *fleet.Fleet) (most float64, err error) {
+func leasesLeft(ctx context.Context, f *faults.Fleet) (most float64, err error) {
 	for _, s := range f.Servers {
 		keys, err := s.Client().Keys(ctx, "*"+leasePrefix+"*").Result()
 		if err != nil {

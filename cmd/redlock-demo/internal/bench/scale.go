@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -174,7 +174,7 @@ func manyNames(s sizes) workload {
 }
 
 // cycleAndWeigh goes through n names, and reports all memory in use as growth.
-func cycleAndWeigh(ctx context.Context, f *fleet.Fleet, l load, n int64) (sample, error) {
+func cycleAndWeigh(ctx context.Context, f *faults.Fleet, l load, n int64) (sample, error) {
 	l.cycles = n
 	got, err := l.run(ctx)
 	if err != nil {

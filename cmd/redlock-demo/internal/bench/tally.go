@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/exclusion"
+	"github.com/quorumlock/quorumlock/failover/check"
 )
 
 // A tally is what a load did.
@@ -17,7 +17,7 @@ type tally struct {
 	failures       atomic.Int64
 	firstFailure   atomic.Pointer[error]
 
-	holders    exclusion.Monitor[holder] // of the shared name
+	holders    check.Monitor[holder] // of the shared name
 	checks     atomic.Int64
 	violations atomic.Int64
 	lonerMet   atomic.Int64 // the violations that wronged a holder who shares with nobody

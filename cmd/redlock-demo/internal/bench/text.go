@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorumlock/quorumlock/internal/report"
+	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // metricsPerTable is how many columns fit beside the contenders' names.

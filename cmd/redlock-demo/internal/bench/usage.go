@@ -11,7 +11,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 )
 
 // A usage is work done, in all or in each second.
@@ -20,7 +20,7 @@ type usage struct {
 	cpu      float64 // seconds of this process
 }
 
-func readUsage(ctx context.Context, f *fleet.Fleet) (usage, error) {
+func readUsage(ctx context.Context, f *faults.Fleet) (usage, error) {
 	self, err := (&process.Process{Pid: int32(os.Getpid())}).TimesWithContext(ctx)
 	if err != nil {
 		return usage{}, fmt.Errorf("reading the CPU time: %w", err)
@@ -38,7 +38,7 @@ func readUsage(ctx context.Context, f *fleet.Fleet) (usage, error) {
 }
 
 // watchUsage returns the usage in each second of the next d.
-func watchUsage(ctx context.Context, f *fleet.Fleet, d time.Duration) (usage, error) {
+func watchUsage(ctx context.Context, f *faults.Fleet, d time.Duration) (usage, error) {
 	start := time.Now()
 	before, err := readUsage(ctx, f)
 	if err != nil {

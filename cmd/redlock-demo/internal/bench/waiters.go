@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -138,7 +138,7 @@ func (t turn) openCrowd(ctx context.Context, names int, ttl time.Duration) (_ *c
 }
 
 // lineUp starts a waiter for each name, and returns once all are in line.
-func (c *crowd) lineUp(ctx context.Context, f *fleet.Fleet) error {
+func (c *crowd) lineUp(ctx context.Context, f *faults.Fleet) error {
 	for _, held := range c.leases {
 		c.waits.Go(func() {
 			_, err := c.waiter.TryAcquire(ctx, held.Name())
@@ -161,7 +161,7 @@ var ticketKey = regexp.MustCompile(`:ticket:\d{16}(\w+):.*(` + leasePrefix + `\d
 
 // awaitWaiters returns once every node has been seen to give n waiters a place in line.
 // It asks the nodes, because an observer would slow the lockers that are measured.
-func awaitWaiters(ctx context.Context, f *fleet.Fleet, n int) error {
+func awaitWaiters(ctx context.Context, f *faults.Fleet, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, drainLimit)
 	defer cancel()
 	for _, s := range f.Servers {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
 )
 
 // A workload is one load, and what is measured under it.
@@ -28,7 +28,7 @@ type turn struct {
 	lock  string
 	open  func(lock.Config) (lock.Client, error)
 	addrs []string // what the contender dials
-	fleet *fleet.Fleet
+	fleet *faults.Fleet
 }
 
 type sizes struct {

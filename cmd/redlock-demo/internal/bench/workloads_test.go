@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/report"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // bounds are what holds however slow the machine is.
@@ -67,7 +67,7 @@ func TestEveryWorkloadRunsEveryContender(t *testing.T) {
 }
 
 func startTurn(t *testing.T) turn {
-	f, err := fleet.Start(t.Context(), testfleet.Backend(t), 3, server.Config{})
+	f, err := faults.Start(t.Context(), testfleet.Backend(t), 3, servers.Config{})
 	require.NoError(t, err)
 	return turn{lock: lockRedlock, open: redisLocks[lockRedlock], addrs: f.Addrs(), fleet: f}
 }

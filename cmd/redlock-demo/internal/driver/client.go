@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // A client is one driver. It has one request under way at a time, and at most one lease.

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/report"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // longTTL is for tests in which no lease is meant to run out.

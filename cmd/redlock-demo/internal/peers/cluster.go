@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const clusterSize = 3
@@ -94,7 +94,7 @@ func (c *cluster) launch(ctx context.Context) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, server.ReadyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
 	defer cancel()
 	joining, ctx := errgroup.WithContext(ctx)
 	for _, m := range c.members {
@@ -123,7 +123,7 @@ func (c *cluster) Addrs() []string {
 }
 
 func (c *cluster) KillLeader(ctx context.Context) (leader int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, server.ReadyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
 	defer cancel()
 	err = proc.Poll(ctx, func(ctx context.Context) (err error) {
 		leader, err = c.leader(ctx)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server/mariadb"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
 // A database is one MariaDB with the table of locks.

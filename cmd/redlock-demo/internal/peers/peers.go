@@ -12,7 +12,7 @@ import (
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/bench"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // minTTL leaves room for a stall of the machine, and for the election that it may
@@ -75,14 +75,14 @@ func (s system) outcomes() map[string]lock.Outcome {
 // deploy starts the servers. If they are not installed, its error matches lock.ErrNotInstalled.
 func (s system) deploy(ctx context.Context) (lock.Deployment, error) {
 	d, err := s.start(ctx)
-	if unavailable, ok := errors.AsType[*server.UnavailableError](err); ok {
+	if unavailable, ok := errors.AsType[*servers.UnavailableError](err); ok {
 		return nil, fmt.Errorf("%s is %w; %s", unavailable.What, lock.ErrNotInstalled, unavailable.Remedy)
 	}
 	return d, err
 }
 
 func notInstalled(what, debianPackage string) error {
-	return &server.UnavailableError{What: what, Remedy: "install it with: sudo apt-get install " + debianPackage}
+	return &servers.UnavailableError{What: what, Remedy: "install it with: sudo apt-get install " + debianPackage}
 }
 
 // A sessionLease lasts for as long as its session does. Neither etcd's client nor

@@ -21,12 +21,12 @@ import (
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/report"
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func TestMain(m *testing.M) {
-	server.SilenceClientLog()
+	servers.SilenceClientLog()
 	failover.HolderMain(Contenders()...)
 	os.Exit(m.Run())
 }
@@ -97,7 +97,7 @@ func TestBenchmark(t *testing.T) {
 }
 
 func TestMissingSystemsAreSkippedByName(t *testing.T) {
-	backend, err := server.NewProcessBackend()
+	backend, err := servers.NewProcessBackend()
 	if err != nil {
 		t.Skip(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
+	"github.com/quorumlock/quorumlock/failover/faults"
 )
 
 // Patience is counted in beats, and a beat ends only when the other workers have
@@ -33,7 +33,7 @@ const (
 type director struct {
 	last   int // how many orders it takes to reach the held one
 	fault  Fault
-	inject func(ctx context.Context, worker int) (fleet.Heal, error)
+	inject func(ctx context.Context, worker int) (faults.Heal, error)
 	ping   func(ctx context.Context, worker int) error
 	tally  *tally
 	late   sync.WaitGroup

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/mariadb"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
 // MariaDB is a private server that starts when a sale first needs it, and serves the
@@ -17,7 +17,7 @@ func (m *MariaDB) dsn(ctx context.Context) (_ string, err error) {
 	if m.server == nil {
 		m.server, err = mariadb.Start(ctx)
 	}
-	if _, missing := errors.AsType[*server.UnavailableError](err); missing {
+	if _, missing := errors.AsType[*servers.UnavailableError](err); missing {
 		return "", nil
 	} else if err != nil {
 		return "", err

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/server"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -62,7 +62,7 @@ type Config struct {
 	MariaDB *MariaDB
 
 	// NewBackend is called if the sale needs Redis. The sale closes the back end.
-	NewBackend func(context.Context) (server.Backend, error)
+	NewBackend func(context.Context) (servers.Backend, error)
 }
 
 // Validate reports a value that is out of range or unknown. Its errors are

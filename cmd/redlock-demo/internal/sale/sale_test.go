@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/mariadb"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 func config(guard string, fault Fault, dsn string) Config {
 	return Config{
 		Guard: guard, Buyers: 100, Stock: 10, Fault: fault, DSN: dsn,
-		NewBackend: func(context.Context) (server.Backend, error) { return server.NewProcessBackend() },
+		NewBackend: func(context.Context) (servers.Backend, error) { return servers.NewProcessBackend() },
 	}
 }
 

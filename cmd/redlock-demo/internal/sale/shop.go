@@ -13,9 +13,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/fleet"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // shop is everything that one sale runs on.
@@ -23,8 +23,8 @@ type shop struct {
 	cfg      Config
 	guard    guard
 	store    *store
-	fleet    *fleet.Fleet   // without servers if the sale needs none
-	replica  server.Replica // of the first master, under MasterFailover
+	fleet    *faults.Fleet   // without servers if the sale needs none
+	replica  servers.Replica // of the first master, under MasterFailover
 	workers  [Workers]workerProcess
 	director *director
 	tally    tally
@@ -44,7 +44,7 @@ func openShop(ctx context.Context, cfg Config, last int) (_ *shop, err error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	s := &shop{cfg: cfg, fleet: new(fleet.Fleet), buyers: newClient(), pings: newClient()}
+	s := &shop{cfg: cfg, fleet: new(faults.Fleet), buyers: newClient(), pings: newClient()}
 	if s.guard, _ = findGuard(cfg.Guard); s.guard.mysql && cfg.DSN == "" && cfg.MariaDB != nil {
 		if s.cfg.DSN, err = cfg.MariaDB.dsn(ctx); err != nil {
 			return nil, err
@@ -102,7 +102,7 @@ func (s *shop) startRedis(ctx context.Context) error {
 		return err
 	}
 	s.onClose(backend.Close)
-	if s.fleet, err = fleet.Start(ctx, backend, max(1, s.guard.nodes), server.Config{}); err != nil {
+	if s.fleet, err = faults.Start(ctx, backend, max(1, s.guard.nodes), servers.Config{}); err != nil {
 		return err
 	}
 	if err := s.fleet.Servers[0].Client().Set(ctx, stockKey, s.cfg.Stock, 0).Err(); err != nil {
@@ -111,10 +111,10 @@ func (s *shop) startRedis(ctx context.Context) error {
 	if s.cfg.Fault != MasterFailover {
 		return nil
 	}
-	if s.replica, err = backend.StartReplica(ctx, s.fleet.Servers[0], server.Config{}); err != nil {
+	if s.replica, err = backend.StartReplica(ctx, s.fleet.Servers[0], servers.Config{}); err != nil {
 		return err
 	}
-	_, err = s.fleet.Inject(ctx, fleet.Fault{Kind: fleet.ReplicaLag, Servers: []server.Server{s.replica}})
+	_, err = s.fleet.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.replica}})
 	return err
 }
 
@@ -142,7 +142,7 @@ func (s *shop) startWorkers(ctx context.Context) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, server.ReadyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
 	defer cancel()
 	for i, w := range s.workers {
 		if err := w.Await(ctx, func(ctx context.Context) error { return s.ping(ctx, i) }); err != nil {
@@ -192,11 +192,11 @@ func (s *shop) buy(ctx context.Context, worker int) error {
 }
 
 // inject strikes with the sale's fault while worker holds the last item.
-func (s *shop) inject(ctx context.Context, worker int) (fleet.Heal, error) {
+func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 	if s.cfg.Fault == ProcessPause {
-		return s.fleet.Inject(ctx, fleet.Fault{Kind: fleet.ProcessPause, Process: s.workers[worker].Process})
+		return s.fleet.Inject(ctx, faults.Fault{Kind: faults.ProcessPause, Process: s.workers[worker].Process})
 	}
-	if _, err := s.fleet.Inject(ctx, fleet.Fault{Kind: fleet.Kill, Servers: s.fleet.Servers[:1]}); err != nil {
+	if _, err := s.fleet.Inject(ctx, faults.Fault{Kind: faults.Kill, Servers: s.fleet.Servers[:1]}); err != nil {
 		return nil, err
 	}
 	if err := s.replica.DropReplication(ctx); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/internal/contender"
+	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -101,7 +101,7 @@ func (w *worker) connect() (err error) {
 		if addr == "" {
 			continue
 		}
-		master, err := contender.Single().Open(lock.Config{Addrs: []string{addr}, TTL: w.Fault.ttl()})
+		master, err := locks.Single().Open(lock.Config{Addrs: []string{addr}, TTL: w.Fault.ttl()})
 		if err != nil {
 			return err
 		}

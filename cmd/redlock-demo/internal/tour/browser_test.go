@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server/proc"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // browser is one tab of Chromium. It speaks the DevTools protocol over a pair of pipes,

@@ -18,12 +18,12 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestMain(m *testing.M) {
-	server.SilenceClientLog()
+	servers.SilenceClientLog()
 	failover.HolderMain()
 	os.Exit(m.Run())
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/internal/server"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
 )
@@ -50,7 +50,7 @@ func TestTheModelAgreesWithRedis(t *testing.T) {
 type pair struct {
 	*rand.Rand
 	t       *testing.T
-	server  server.Server
+	server  servers.Server
 	real    *redis.Client
 	sub     *redis.PubSub
 	model   model.Redis
@@ -61,7 +61,7 @@ type pair struct {
 }
 
 func newPair(t *testing.T) *pair {
-	f := testfleet.Start(t, 1, testfleet.WithConfig(server.Config{FakeClock: true}))
+	f := testfleet.Start(t, 1, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	p := &pair{Rand: rand.New(rand.NewPCG(1, 2)), t: t, server: f.Servers[0], lua: model.NewInterpreter(), space: script.NewKeyspace("lock:")}
 	p.now, p.model.Keys = time.Now().Truncate(time.Second), model.Keys{}
 	p.real = redis.NewClient(&redis.Options{Addr: f.Addrs[0]})
@@ -86,7 +86,7 @@ func pick[T any](p *pair, among ...T) T { return among[p.IntN(len(among))] }
 // passTime takes steps that often land on an expiry.
 func (p *pair) passTime() {
 	p.now = p.now.Add(pick(p, 0, 0, 0, 500, 1000, 5000, 10_000, 10_000, 20_000, pick[time.Duration](p, 0, 0, 1e6)) * time.Microsecond)
-	require.NoError(p.t, server.StopClock(p.server, p.now))
+	require.NoError(p.t, servers.StopClock(p.server, p.now))
 	now, err := p.real.Time(p.t.Context()).Result()
 	require.NoError(p.t, err)
 	require.WithinDuration(p.t, p.now, now, time.Microsecond)

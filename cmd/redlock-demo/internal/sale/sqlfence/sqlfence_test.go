@@ -15,8 +15,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale/sqlfence"
-	"github.com/quorumlock/quorumlock/internal/server/mariadb"
-	"github.com/quorumlock/quorumlock/internal/testfleet"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 // Real tokens are microseconds since 1970. A's lease has run out, and B holds the lock.

@@ -1,0 +1,65 @@
+// Package locks holds the Redis locks that the harness compares, each used as
+// well as its design allows.
+package locks
+
+import (
+	"crypto/rand"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
+)
+
+// All returns the contenders, weakest first.
+func All() []lock.Contender {
+	return []lock.Contender{Naive(), Single(), SingleWait(), Redsync(), Redlock()}
+}
+
+// The outcomes of a history.Vote that more than one contender reports.
+const (
+	granted = "granted"
+	held    = "held"
+	failed  = "failed"
+)
+
+// voteOf describes the reply to a SET NX.
+func voteOf(set bool, err error) history.Vote {
+	switch {
+	case err != nil:
+		return history.Vote{Outcome: failed, Detail: err.Error()}
+	case set:
+		return history.Vote{Outcome: granted}
+	}
+	return history.Vote{Outcome: held}
+}
+
+// newValue is a random value that names its owner, as redlock's do, so that a look at
+// a node tells whose key it has.
+func newValue(cfg lock.Config) string { return rand.Text() + ":" + cfg.Owner }
+
+func observe(cfg lock.Config, r lock.Round) {
+	if cfg.Observe != nil {
+		cfg.Observe(r)
+	}
+}
+
+// dial returns a client for each master, or the one client of a Cluster.
+func dial(cfg lock.Config) (clients []redis.UniversalClient) {
+	if cfg.Cluster {
+		return []redis.UniversalClient{cfg.ClusterClient()}
+	}
+	for _, c := range cfg.RedisClients() {
+		clients = append(clients, c)
+	}
+	return clients
+}
+
+func closeAll(clients []redis.UniversalClient) error {
+	var errs []error
+	for _, c := range clients {
+		errs = append(errs, c.Close())
+	}
+	return errors.Join(errs...)
+}

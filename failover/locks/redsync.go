@@ -1,0 +1,159 @@
+package locks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
+)
+
+const redsyncDriftFactor = 0.01 // its default
+
+var errLapsed = errors.New("Until() passed without a successful Extend")
+
+// Redsync is go-redsync with the watchdog that its API leaves to the caller: it
+// extends at a third of the TTL and stops at Until().
+func Redsync() lock.Contender {
+	return lock.Contender{
+		Name:    "redsync",
+		Summary: "go-redsync's quorum lock; extends, and stops at Until()",
+		Quorum:  true,
+		Cluster: true, // where it is one node, so a quorum of one
+		Open: func(cfg lock.Config) (lock.Client, error) {
+			return &redsyncClient{cfg, dial(cfg)}, nil
+		},
+	}
+}
+
+type redsyncClient struct {
+	cfg   lock.Config
+	nodes []redis.UniversalClient
+}
+
+// nodeTimeout replaces redsync's twentieth of the TTL, which a busy machine would
+// exceed at the short TTLs used here.
+func (c *redsyncClient) nodeTimeout() time.Duration { return min(c.cfg.TTL/3, time.Second) }
+
+func (c *redsyncClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
+	votes := make([]history.Vote, len(c.nodes))
+	pools := make([]redsyncredis.Pool, len(c.nodes))
+	for i, node := range c.nodes {
+		pools[i] = watchedPool{goredis.NewPool(node), &votes[i]}
+	}
+	ttl, factor := c.cfg.TTL, cmp.Or(c.cfg.DriftFactor, redsyncDriftFactor)
+	mutex := redsync.New(pools...).NewMutex(name, redsync.WithExpiry(ttl), redsync.WithDriftFactor(factor),
+		redsync.WithGenValueFunc(func() (string, error) { return newValue(c.cfg), nil }),
+		redsync.WithTimeoutFactor(c.nodeTimeout().Seconds()/ttl.Seconds()))
+
+	start := time.Now()
+	if err := mutex.TryLockContext(ctx); err != nil {
+		observe(c.cfg, lock.Round{Votes: votes})
+		if blocked(votes) {
+			return nil, fmt.Errorf("%w: %w", lock.ErrHeld, err)
+		}
+		return nil, err
+	}
+	validity := history.Validity{TTL: ttl, Elapsed: time.Since(start), Drift: time.Duration(float64(ttl) * factor)}
+	observe(c.cfg, lock.Round{Votes: votes, Validity: &validity})
+	return c.watch(mutex), nil
+}
+
+// blocked reports whether a quorum answered and somebody's key was in the way.
+func blocked(votes []history.Vote) bool {
+	count := map[string]int{}
+	for _, v := range votes {
+		count[v.Outcome]++
+	}
+	return count[held] > 0 && count[held]+count[granted] > len(votes)/2
+}
+
+func (c *redsyncClient) Close() error { return closeAll(c.nodes) }
+
+// watchedPool notes a node's answer to SET NX, which redsync does not reveal.
+type watchedPool struct {
+	redsyncredis.Pool
+	vote *history.Vote
+}
+
+func (p watchedPool) Get(ctx context.Context) (redsyncredis.Conn, error) {
+	conn, err := p.Pool.Get(ctx)
+	return watchedConn{conn, p.vote}, err
+}
+
+type watchedConn struct {
+	redsyncredis.Conn
+	vote *history.Vote
+}
+
+func (c watchedConn) SetNX(name, value string, expiry time.Duration) (bool, error) {
+	set, err := c.Conn.SetNX(name, value, expiry)
+	*c.vote = voteOf(set, err)
+	return set, err
+}
+
+type redsyncLease struct {
+	client *redsyncClient
+	mutex  *redsync.Mutex // not safe for concurrent use: renew's alone until renewing closes
+	until  atomic.Pointer[time.Time]
+
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	lapse    *time.Timer // apart from renew, whose calls may hang
+	renewing chan struct{}
+}
+
+func (c *redsyncClient) watch(mutex *redsync.Mutex) *redsyncLease {
+	l := &redsyncLease{client: c, mutex: mutex, renewing: make(chan struct{})}
+	l.until.Store(new(mutex.Until()))
+	l.ctx, l.end = context.WithCancelCause(context.Background())
+	l.lapse = time.AfterFunc(time.Until(mutex.Until()), func() { l.end(errLapsed) })
+	go l.renew()
+	return l
+}
+
+func (l *redsyncLease) renew() {
+	defer close(l.renewing)
+	cfg := l.client.cfg
+	for pause := cfg.TTL / 3; !cfg.NoRenewal; {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		ctx, cancel := context.WithTimeout(l.ctx, l.client.nodeTimeout())
+		extended, _ := l.mutex.ExtendContext(ctx) // any failure is tried again until the lease lapses
+		cancel()
+		pause = cfg.TTL / 10
+		if extended && l.lapse.Stop() {
+			until := l.mutex.Until()
+			l.until.Store(&until)
+			l.lapse.Reset(time.Until(until))
+			observe(cfg, lock.Round{Renewal: true, ValidUntil: until})
+			pause = cfg.TTL / 3
+		}
+	}
+}
+
+func (l *redsyncLease) Context() context.Context { return l.ctx }
+func (l *redsyncLease) ValidUntil() time.Time    { return *l.until.Load() }
+func (l *redsyncLease) Token() int64             { return 0 }
+
+func (l *redsyncLease) Release(ctx context.Context) error {
+	l.end(nil)
+	<-l.renewing
+	l.lapse.Stop()
+	ctx, cancel := context.WithTimeout(ctx, l.client.nodeTimeout())
+	defer cancel()
+	_, err := l.mutex.UnlockContext(ctx)
+	return err
+}

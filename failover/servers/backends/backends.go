@@ -1,0 +1,48 @@
+// Package backends chooses a server back end by name. It stands apart so that
+// package server does not depend on testcontainers.
+package backends
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/container"
+)
+
+// The names that Open accepts.
+const (
+	Automatic = "" // Process if Redis is on PATH, else Docker
+	Process   = "process"
+	Docker    = "docker"
+)
+
+// ErrUnknown reports a name that is no back end's.
+var ErrUnknown = errors.New("unknown back end")
+
+// Open returns a new back end, which the caller closes. One that cannot run
+// here gives a *server.UnavailableError that says what to install.
+func Open(ctx context.Context, name string) (servers.Backend, error) {
+	switch name {
+	case Process:
+		return servers.NewProcessBackend()
+	case Docker:
+		b, err := container.New(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return b, nil
+	case Automatic:
+		b, noRedis := Open(ctx, Process)
+		if _, missing := errors.AsType[*servers.UnavailableError](noRedis); !missing {
+			return b, noRedis
+		}
+		b, err := Open(ctx, Docker)
+		if noDocker, ok := errors.AsType[*servers.UnavailableError](err); ok {
+			return nil, fmt.Errorf("%w (Docker would do too, but %s is not available)", noRedis, noDocker.What)
+		}
+		return b, err
+	}
+	return nil, fmt.Errorf("%w %q: use %s or %s", ErrUnknown, name, Process, Docker)
+}

@@ -1,0 +1,66 @@
+package servers
+
+import (
+	"context"
+	"fmt"
+	"net"
+)
+
+// migrateBatch is how many keys redis-cli moves at a time.
+const migrateBatch = 10
+
+// Move is a slot on its way to another master, by the steps of redis-cli --cluster reshard.
+type Move struct {
+	Slot     int
+	From, To *Member
+}
+
+// BeginMove marks slot as moving to the master to. Its keys stay where they are.
+func (c *Cluster) BeginMove(ctx context.Context, slot int, to *Member) (*Move, error) {
+	from, err := c.Master(ctx, slot)
+	if err != nil {
+		return nil, err
+	}
+	if err := to.cmd(ctx, "SETSLOT", slot, "IMPORTING", from.ID); err != nil {
+		return nil, err
+	}
+	return &Move{Slot: slot, From: from, To: to}, from.cmd(ctx, "SETSLOT", slot, "MIGRATING", to.ID)
+}
+
+// Migrate moves the named keys.
+func (v *Move) Migrate(ctx context.Context, keys ...string) error {
+	host, port, _ := net.SplitHostPort(v.To.Addr())
+	args := []any{"MIGRATE", host, port, "", 0, ReadyTimeout.Milliseconds()}
+	if password := v.To.cluster.config.Password; password != "" {
+		args = append(args, "AUTH", password)
+	}
+	args = append(args, "KEYS")
+	for _, key := range keys {
+		args = append(args, key)
+	}
+	if err := v.From.Client().Do(ctx, args...).Err(); err != nil {
+		return fmt.Errorf("migrate %q from %s to %s: %w", keys, v.From.Addr(), v.To.Addr(), err)
+	}
+	return nil
+}
+
+// Finish moves the remaining keys, and gives the slot to its new master.
+func (v *Move) Finish(ctx context.Context) error {
+	for {
+		keys, err := v.From.Client().ClusterGetKeysInSlot(ctx, v.Slot, migrateBatch).Result()
+		if err != nil {
+			return fmt.Errorf("list the keys of slot %d on %s: %w", v.Slot, v.From.Addr(), err)
+		}
+		if len(keys) == 0 {
+			break
+		}
+		if err := v.Migrate(ctx, keys...); err != nil {
+			return err
+		}
+	}
+	// The target comes first, or the two would send clients to each other. The rest hear by gossip.
+	if err := v.To.cmd(ctx, "SETSLOT", v.Slot, "NODE", v.To.ID); err != nil {
+		return err
+	}
+	return v.From.cmd(ctx, "SETSLOT", v.Slot, "NODE", v.To.ID)
+}

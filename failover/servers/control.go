@@ -1,0 +1,113 @@
+package servers
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
+)
+
+// ReadyTimeout bounds every wait for a server. It is generous because it only
+// ever ends a wait that has gone wrong.
+const ReadyTimeout = time.Minute
+
+// SnapshotFile is the name of a server's snapshot in its folder.
+const SnapshotFile = "dump.rdb"
+
+// Arguments returns the redis-server arguments that all back ends share.
+func (c Config) Arguments(port string) []string {
+	args := []string{
+		"--save", "", "--appendonly", "no", "--dbfilename", SnapshotFile,
+		// With these a replica is ready in milliseconds rather than five seconds.
+		"--repl-diskless-sync", "no", "--hz", "100",
+	}
+	if c.TLSCertFile == "" {
+		args = append(args, "--port", port)
+	} else {
+		args = append(args, "--port", "0", "--tls-port", port, "--tls-auth-clients", "no",
+			"--tls-cert-file", c.TLSCertFile, "--tls-key-file", c.TLSKeyFile)
+	}
+	if c.Password != "" {
+		args = append(args, "--requirepass", c.Password, "--masterauth", c.Password)
+	}
+	return append(args, c.Args...)
+}
+
+// Control is the part of a Server that works through Redis commands, and so is
+// the same on every back end.
+type Control struct{ client *redis.Client }
+
+// NewControl returns the Control of the server that runs at addr with cfg.
+func NewControl(addr string, cfg Config) Control {
+	opts := &redis.Options{Addr: addr, Password: cfg.Password, ContextTimeoutEnabled: true}
+	if cfg.TLSCertFile != "" {
+		// The peer is our own child, and its certificate may be bad on purpose.
+		opts.TLSConfig = &tls.Config{InsecureSkipVerify: true}
+	}
+	return Control{redis.NewClient(opts)}
+}
+
+// Addr implements Server.
+func (c Control) Addr() string { return c.client.Options().Addr }
+
+// Client implements Server.
+func (c Control) Client() *redis.Client { return c.client }
+
+// Snapshot implements Server.
+func (c Control) Snapshot(ctx context.Context) error { return c.do(ctx, "SAVE") }
+
+// Promote implements Server.
+func (c Control) Promote(ctx context.Context) error { return c.do(ctx, "REPLICAOF", "NO", "ONE") }
+
+// Follow makes the server a replica of master, which it reaches at addr, and
+// waits until writes arrive.
+func (c Control) Follow(ctx context.Context, master Server, addr string) error {
+	host, port, _ := net.SplitHostPort(addr)
+	if err := c.do(ctx, "REPLICAOF", host, port); err != nil {
+		return err
+	}
+	return c.SyncWith(ctx, master)
+}
+
+// SyncWith waits until every earlier write to master has arrived. It watches a
+// key come and go, because "link up" is reported up to a second too early.
+func (c Control) SyncWith(ctx context.Context, master Server) error {
+	ctx, cancel := context.WithTimeout(ctx, ReadyTimeout)
+	defer cancel()
+	canary := "canary:" + rand.Text()
+	if err := master.Client().Set(ctx, canary, "", 0).Err(); err != nil {
+		return fmt.Errorf("write to master %s: %w", master.Addr(), err)
+	}
+	if err := c.awaitKeys(ctx, canary, 1); err != nil {
+		return err
+	}
+	// The key may have come in the first snapshot. Its deletion can only come
+	// through the stream.
+	if err := master.Client().Del(ctx, canary).Err(); err != nil {
+		return fmt.Errorf("write to master %s: %w", master.Addr(), err)
+	}
+	return c.awaitKeys(ctx, canary, 0)
+}
+
+func (c Control) awaitKeys(ctx context.Context, key string, want int64) error {
+	return proc.Poll(ctx, func(ctx context.Context) error {
+		n, err := c.client.Exists(ctx, key).Result()
+		if err == nil && n != want {
+			return fmt.Errorf("replica %s is behind its master", c.Addr())
+		}
+		return err
+	})
+}
+
+func (c Control) do(ctx context.Context, args ...any) error {
+	if err := c.client.Do(ctx, args...).Err(); err != nil {
+		return fmt.Errorf("%s on %s: %w", args[0], c.Addr(), err)
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+// Package mariadb starts a private MariaDB on loopback from the installed
+// package, as root or not. It reads no configuration file and leaves the
+// machine's own MariaDB alone.
+package mariadb
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
+)
+
+// account names both the user and its database.
+const account = "quorumlock"
+
+// Server is a running MariaDB with one empty database.
+type Server struct {
+	dir      string
+	password string
+	durable  bool
+	port     *proc.Port
+	child    *proc.Process
+}
+
+// Start returns a server that is ready for queries; ctx bounds only the start.
+// If MariaDB is not installed, the error is a *server.UnavailableError.
+// Commits are not flushed to disk, like writes to the Redis servers of package server.
+func Start(ctx context.Context) (*Server, error) { return start(ctx, false) }
+
+// StartDurable is Start for a server that syncs every commit, as MariaDB does by default.
+func StartDurable(ctx context.Context) (*Server, error) { return start(ctx, true) }
+
+func start(ctx context.Context, durable bool) (*Server, error) {
+	installer, err := find("mariadb-install-db")
+	if err != nil {
+		return nil, err
+	}
+	daemon, err := find("mariadbd")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{password: rand.Text(), durable: durable}
+	if s.dir, err = proc.TempDir("mariadb"); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
+	defer cancel()
+	if err = s.install(ctx, installer); err == nil {
+		err = s.serve(ctx, daemon)
+	}
+	if err != nil {
+		_ = s.Close() // the failed start is the error that explains
+		return nil, fmt.Errorf("start MariaDB: %w", err)
+	}
+	return s, nil
+}
+
+// find also looks in /usr/sbin, which only root has on its PATH on Debian.
+func find(name string) (string, error) {
+	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", &servers.UnavailableError{What: "MariaDB", Remedy: "install it with: sudo apt-get install mariadb-server"}
+}
+
+func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
+
+// command runs binary in the server's folder, with small buffers and files.
+func (s *Server) command(binary string, args ...string) *exec.Cmd {
+	cmd := exec.Command(binary, append([]string{
+		"--no-defaults", "--datadir=" + s.path("data"),
+		"--innodb-log-file-size=8M", "--innodb-buffer-pool-size=32M", "--innodb-flush-log-at-trx-commit=0",
+		"--innodb-use-native-aio=0", "--debug-no-sync",
+	}, args...)...)
+	cmd.Dir = s.dir
+	// A starting MariaDB deletes the temporary tables that it finds, whoever made them.
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+s.dir)
+	return cmd
+}
+
+// install writes the system tables. It passes no --user, with which the script
+// would change the owner of files of the machine's own installation.
+func (s *Server) install(ctx context.Context, installer string) error {
+	// Output to a buffer goes through a pipe, so Wait outlasts the script's own
+	// children, and none of them writes to the folder while it is being removed.
+	var output bytes.Buffer
+	cmd := s.command(installer, "--skip-test-db", "--skip-name-resolve")
+	cmd.Stdout, cmd.Stderr = &output, &output
+	child, err := proc.Start(cmd)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, child.Kill)()
+	if err := child.Wait(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", installer, cmp.Or(ctx.Err(), err), &output)
+	}
+	return nil
+}
+
+func (s *Server) serve(ctx context.Context, daemon string) (err error) {
+	setup := fmt.Sprintf(`CREATE DATABASE %[1]s;
+CREATE USER %[1]s@'127.0.0.1' IDENTIFIED BY '%[2]s';
+GRANT ALL ON %[1]s.* TO %[1]s@'127.0.0.1';
+`, account, s.password)
+	if err := os.WriteFile(s.path("setup.sql"), []byte(setup), 0o600); err != nil {
+		return err
+	}
+	if s.port, err = proc.ReservePort(); err != nil {
+		return err
+	}
+	args := []string{
+		"--bind-address=127.0.0.1", "--port=" + s.port.String(), "--skip-name-resolve", "--max-connections=1000",
+		"--socket=socket", // relative to the data, since a socket's path must be short
+		"--init-file=" + s.path("setup.sql"),
+	}
+	if s.durable {
+		args = append(args, "--innodb-flush-log-at-trx-commit=1", "--debug-no-sync=0")
+	}
+	if os.Geteuid() == 0 {
+		args = append(args, "--user=root") // it refuses to run as root unless told to
+	}
+	if s.child, err = proc.StartLogged(s.command(daemon, args...), s.path("log")); err != nil {
+		return err
+	}
+	db, err := s.Open()
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := s.child.Await(ctx, db.PingContext); err != nil {
+		return fmt.Errorf("%w\n%s", err, proc.LogTail(s.path("log")))
+	}
+	return nil
+}
+
+// Addr is 127.0.0.1:port.
+func (s *Server) Addr() string { return s.port.Addr() }
+
+// DSN is go-sql-driver's address of the database. It holds a random password.
+func (s *Server) DSN() string {
+	return fmt.Sprintf("%[1]s:%[2]s@tcp(%[3]s)/%[1]s", account, s.password, s.Addr())
+}
+
+// Open returns a new pool, which the caller closes. It logs nothing, and an
+// UPDATE reports the rows that it matched rather than those that it changed.
+func (s *Server) Open() (*sql.DB, error) {
+	cfg, err := mysql.ParseDSN(s.DSN())
+	if err != nil {
+		return nil, err
+	}
+	cfg.Logger, cfg.ClientFoundRows = &mysql.NopLogger{}, true
+	connector, err := mysql.NewConnector(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+// Close kills the server and removes its data. It is safe twice.
+func (s *Server) Close() error {
+	if s.child != nil {
+		s.child.Kill()
+	}
+	if s.port != nil {
+		s.port.Release()
+	}
+	return os.RemoveAll(s.dir)
+}
