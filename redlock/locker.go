@@ -44,6 +44,9 @@ func New(nodes []redis.UniversalClient, opts ...Option) (*Locker, error) {
 	if c.tls != nil {
 		return nil, errors.New("redlock: WithTLSConfig is for Open; with New, set TLSConfig on the clients")
 	}
+	if c.password != nil {
+		return nil, errors.New("redlock: WithPassword is for Open; with New, set CredentialsProviderContext on the clients")
+	}
 	return newLocker(c, nodes)
 }
 
@@ -69,7 +72,7 @@ func Open(addrs []string, opts ...Option) (*Locker, error) {
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("redlock: %w", err), closeAll(clients))
 		}
-		clients = append(clients, parsed.Dial(c.tls, c.rules.NodeTimeout))
+		clients = append(clients, parsed.Dial(transport.DialSettings{TLS: c.tls, Password: c.password, NodeTimeout: c.rules.NodeTimeout}))
 	}
 	l, err := newLocker(c, clients)
 	if err != nil {

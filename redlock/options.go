@@ -30,7 +30,8 @@ type config struct {
 	prefix       string
 	clusterSlots []int
 	observer     func(Event)
-	tls          *tls.Config
+	tls          func() (*tls.Config, error)
+	password     func() (string, error)
 }
 
 // WithPrefix sets what goes before a lock's name to make its key: "lock:" by default,
@@ -70,8 +71,24 @@ func WithClusterSlots(slots ...int) Option {
 func WithObserver(fn func(Event)) Option { return func(c *config) { c.observer = fn } }
 
 // WithTLSConfig sets the TLS settings, such as a private CA, for the rediss:// addresses
-// given to [Open]. An empty ServerName stands for each node's host.
-func WithTLSConfig(settings *tls.Config) Option { return func(c *config) { c.tls = settings } }
+// given to [Open]. An empty ServerName stands for each server's own host.
+func WithTLSConfig(settings *tls.Config) Option {
+	if settings == nil {
+		return WithTLSConfigFunc(nil)
+	}
+	return WithTLSConfigFunc(func() (*tls.Config, error) { return settings, nil })
+}
+
+// WithTLSConfigFunc is [WithTLSConfig] for certificates that change while the locker runs.
+// get is called for each new connection, from many goroutines.
+func WithTLSConfigFunc(get func() (*tls.Config, error)) Option {
+	return func(c *config) { c.tls = get }
+}
+
+// WithPassword has [Open] ask get for the password of each new connection to a node whose
+// address has none, so that a secret can change while the locker runs. The user is the
+// address's. get is called from many goroutines, and its error must not contain the secret.
+func WithPassword(get func() (string, error)) Option { return func(c *config) { c.password = get } }
 
 func newConfig(size int, opts []Option) (config, error) {
 	c := config{prefix: "lock:", rules: protocol.Config{DriftFactor: 0.01, NodeTimeout: time.Second, RejoinDelay: 30 * time.Second}}

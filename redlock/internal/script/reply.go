@@ -58,6 +58,8 @@ type Failure struct {
 	Err error
 	// Incurable is set when waiting will not help.
 	Incurable bool
+	// Contested is set when the server that was last confirmed may no longer be the only master.
+	Contested bool
 }
 
 // Sighting is what one node stores about a name.

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Nothing in this package's tests connects.
-
 func TestAddresses(t *testing.T) {
 	for addr, want := range map[string]string{
 		"host":                        "host:6379",
@@ -35,7 +33,7 @@ func TestAddresses(t *testing.T) {
 func TestDialDoesNotWaitForDNS(t *testing.T) {
 	parsed, err := ParseAddress("127.0.0.1:1")
 	require.NoError(t, err)
-	client, ok := parsed.Dial(nil, time.Second).(*redis.Client)
+	client, ok := parsed.Dial(DialSettings{NodeTimeout: time.Second}).(*redis.Client)
 	require.True(t, ok)
 	defer client.Close()
 	assert.Equal(t, maintnotifications.ModeDisabled, client.Options().MaintNotificationsConfig.Mode)

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"sync/atomic"
@@ -11,42 +10,88 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// Dial makes a client, without waiting for the network. settings, if not nil, are for a TLS address.
-func (a Address) Dial(settings *tls.Config, nodeTimeout time.Duration) redis.UniversalClient {
-	// The other nodes are the redundancy: a dead one should say so at once.
-	const dialerRetries = 1
+// DialSettings are what the caller adds to every address.
+type DialSettings struct {
+	// TLS, if not nil, is asked for each new connection to an address that wants TLS.
+	TLS func() (*tls.Config, error)
+	// Password, if not nil, is asked for each new connection whose address has none.
+	Password    func() (string, error)
+	NodeTimeout time.Duration
+}
+
+// dialerRetries is low because the other nodes are the redundancy: a dead one should say so at once.
+const dialerRetries = 1
+
+// Dial makes a client, without waiting for the network.
+func (a Address) Dial(s DialSettings) redis.UniversalClient {
 	// With these on, making a client waits for a DNS lookup.
 	noNotifications := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	switch {
 	case a.cluster != nil:
-		o := a.cluster
-		o.TLSConfig, o.DialerRetries, o.MaintNotificationsConfig = withSettings(o.TLSConfig, settings), dialerRetries, noNotifications
-		o.ContextTimeoutEnabled = true // a Cluster client has no other way to get the node timeout
-		client := redis.NewClusterClient(o)
-		if len(o.Addrs) > 1 {
-			client.OnNewNode(func(member *redis.Client) { member.AddHook(&impatientHook{limit: nodeTimeout / 2}) })
-		}
-		return client
+		a.cluster.MaintNotificationsConfig = noNotifications
+		return s.dialCluster(a.cluster)
 	case a.sentinel != nil:
-		o := a.sentinel
-		o.TLSConfig, o.DialerRetries = withSettings(o.TLSConfig, settings), dialerRetries
-		// go-redis waits for every Sentinel, also for one that hangs. Calls to the master have their own timeout.
-		o.ReadTimeout = cmp.Or(o.ReadTimeout, nodeTimeout/2)
-		return redis.NewFailoverClient(o)
+		return s.dialSentinels(a.sentinel)
 	}
 	o := a.server
-	o.TLSConfig, o.DialerRetries, o.MaintNotificationsConfig = withSettings(o.TLSConfig, settings), dialerRetries, noNotifications
+	o.MaintNotificationsConfig = noNotifications
+	o.DialerRetries = dialerRetries
+	o.Dialer = s.newDialer(o.TLSConfig, o.Addr, o.DialTimeout).dial
+	o.CredentialsProviderContext = s.credentials(o.Username, o.Password)
 	return redis.NewClient(o)
 }
 
-func withSettings(parsed, settings *tls.Config) *tls.Config {
-	if parsed == nil || settings == nil {
-		return parsed
+func (s DialSettings) dialCluster(o *redis.ClusterOptions) *redis.ClusterClient {
+	o.DialerRetries = dialerRetries
+	o.Dialer = s.newDialer(o.TLSConfig, o.Addrs[0], o.DialTimeout).dial
+	o.CredentialsProviderContext = s.credentials(o.Username, o.Password)
+	o.ContextTimeoutEnabled = true // a Cluster client has no other way to get the node timeout
+	client := redis.NewClusterClient(o)
+	if len(o.Addrs) > 1 {
+		client.OnNewNode(func(member *redis.Client) { member.AddHook(&impatientHook{limit: s.NodeTimeout / 2}) })
 	}
-	settings = settings.Clone()
-	settings.ServerName = cmp.Or(settings.ServerName, parsed.ServerName)
-	return settings
+	return client
 }
+
+func (s DialSettings) dialSentinels(o *redis.FailoverOptions) *sentinelClient {
+	o.DialerRetries = dialerRetries
+	o.CredentialsProviderContext = s.credentials(o.Username, o.Password)
+	d := s.newDialer(o.TLSConfig, o.SentinelAddrs[0], o.DialTimeout)
+	group := &sentinelGroup{
+		masterName: o.MasterName, listed: o.SentinelAddrs, dialer: d, pollLimit: s.NodeTimeout / 2,
+		login: redis.Options{
+			Network: "tcp", Dialer: d.dial, ClientName: o.ClientName,
+			Username: o.SentinelUsername, Password: o.SentinelPassword,
+			CredentialsProviderContext: s.credentials(o.SentinelUsername, o.SentinelPassword),
+		},
+	}
+	client := redis.NewFailoverClient(o)
+	client.AddHook(group)
+	return &sentinelClient{client, group}
+}
+
+// credentials returns nil where the URL's own login stands.
+func (s DialSettings) credentials(user, password string) func(context.Context) (string, string, error) {
+	if s.Password == nil || password != "" {
+		return nil
+	}
+	return func(context.Context) (string, string, error) {
+		password, err := s.Password()
+		if err != nil {
+			return "", "", &secretError{"the password", err}
+		}
+		return user, password, nil
+	}
+}
+
+// secretError is the failure of a caller's function that supplies a password or TLS settings.
+type secretError struct {
+	what string
+	err  error
+}
+
+func (e *secretError) Error() string { return "cannot get " + e.what + ": " + e.err.Error() }
+func (e *secretError) Unwrap() error { return e.err }
 
 // impatientHook bounds the first request for the map of slots that a member gets. go-redis asks
 // one member after another, so one that hangs would use up the time of a new process's first call.

@@ -20,13 +20,16 @@ type Mistake struct {
 	Problem, Remedy string
 	// Unsafe is set if the node is not the independent master that the lock relies on.
 	Unsafe bool
+
+	// These become the fields of a [script.Failure].
+	incurable, contested bool
 }
 
 func (m *Mistake) Error() string { return m.Problem + "; " + m.Remedy }
 
 var (
 	errClusterMember = &Mistake{
-		Problem: "the node is a Redis Cluster member", Unsafe: true,
+		Problem: "the node is a Redis Cluster member", Unsafe: true, incurable: true,
 		Remedy: "use the whole Cluster, as redis+cluster://host:port?addr=host2:port or a *redis.ClusterClient",
 	}
 	errNoCluster = &Mistake{Problem: "the server is no Redis Cluster", Remedy: "use redis://host:port or a *redis.Client"}
@@ -38,11 +41,36 @@ var (
 	errNoSentinel = &Mistake{Problem: "the server is no Sentinel", Remedy: "give the Sentinels' addresses, usually on port 26379, and not the master's"}
 	errMasterName = &Mistake{Problem: "the Sentinels know no master of that name", Remedy: "correct master_name; SENTINEL MASTERS lists the names"}
 	errUnserved   = &Mistake{Problem: "CLUSTERDOWN no master serves the slot", Remedy: "assign it; redis-cli --cluster check shows what is missing"}
-	errMigrating  = &Mistake{
+	errBlind      = &Mistake{
+		Problem: "scripts may not call INFO there, so a restart or a failover would go unseen", Unsafe: true, incurable: true,
+		Remedy: "grant +info, or use WithoutQuarantine (--no-quarantine), with which a restart or a failover can give two holders",
+	}
+	errNoDialer = &Mistake{
+		Problem: "the server replicates, and the client does not show how to open the new connection that confirms a master", incurable: true,
+		Remedy: "give New a *redis.Client, or a type that embeds one",
+	}
+	errMigrating = &Mistake{
 		Problem: "TRYAGAIN the slot is being moved",
 		Remedy:  "wait for the resharding, or end one that was interrupted with redis-cli --cluster fix",
 	}
 )
+
+// memberError says which server of a Cluster or of a Sentinel group an error came from.
+type memberError struct {
+	addr string
+	err  error
+}
+
+func (e *memberError) Error() string { return "master " + e.addr + ": " + e.err.Error() }
+func (e *memberError) Unwrap() error { return e.err }
+
+// atMaster returns nil for nil.
+func atMaster(addr string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &memberError{addr, err}
+}
 
 func fromServer(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)
@@ -92,6 +120,14 @@ func (n *Node) isSentinel(ctx context.Context) bool {
 
 // Explain names the cause of a node's error, and says whether waiting can cure it.
 func (n *Node) Explain(err error) *script.Failure {
+	if member, ok := errors.AsType[*memberError](err); ok {
+		failure := n.Explain(member.err)
+		failure.Err = atMaster(member.addr, failure.Err)
+		return failure
+	}
+	if m, ok := errors.AsType[*Mistake](err); ok {
+		return &script.Failure{Err: m, Incurable: m.incurable, Contested: m.contested}
+	}
 	if n.Sentinel && mentions(err, "unknown command 'sentinel'", "unknown command `sentinel`") {
 		return &script.Failure{Err: errNoSentinel, Incurable: true}
 	}
@@ -99,7 +135,17 @@ func (n *Node) Explain(err error) *script.Failure {
 	if command, _, echoed := strings.Cut(err.Error(), ", with args beginning with"); echoed {
 		return &script.Failure{Err: errors.New(command), Incurable: true}
 	}
+	// A secret that has worked may be in the middle of a change, so waiting can cure its refusal.
+	neverWorked := !n.answered.Load()
+	if _, ok := errors.AsType[*secretError](err); ok {
+		return &script.Failure{Err: err, Incurable: neverWorked}
+	}
 	switch {
+	case mentions(err, "tls: certificate required", "tls: bad certificate", "tls: unknown certificate", "tls: expired certificate", "tls: handshake failure"):
+		m := &Mistake{Problem: "the server refuses this client: " + err.Error(), Remedy: "give a client certificate that it accepts"}
+		return &script.Failure{Err: m, Incurable: neverWorked}
+	case mentions(err, "x509: "):
+		return &script.Failure{Err: err, Incurable: neverWorked}
 	case timedOut(err) || errors.Is(err, redis.ErrPoolTimeout):
 		return &script.Failure{Err: &timeoutError{fmt.Errorf("%w: %w", n.Silence(nil), err)}}
 	case n.cluster == nil && mentions(err, "CLUSTERNODE", "CLUSTERDOWN", "CROSSSLOT", "MOVED "):
@@ -108,7 +154,7 @@ func (n *Node) Explain(err error) *script.Failure {
 		return &script.Failure{Err: errNoCluster, Incurable: true}
 	case mentions(err, "Hash slot not served", "cluster has no nodes"):
 		return &script.Failure{Err: errUnserved}
-	case mentions(err, "TRYAGAIN", "non local key"): // the second is for a key that is not declared
+	case mentions(err, "TRYAGAIN", "ASK ", "non local key"): // the last is for a key that is not declared
 		return &script.Failure{Err: errMigrating}
 	case mentions(err, "NOAUTH", "Protocol error: unauthenticated"): // Redis does not even read a long command before a login
 		return n.loginFailure(err, "NOAUTH the server needs a password")
@@ -118,24 +164,24 @@ func (n *Node) Explain(err error) *script.Failure {
 		return &script.Failure{Err: errReplica}
 	case n.Sentinel && mentions(err, redis.Nil.Error()):
 		return &script.Failure{Err: errMasterName, Incurable: true}
-	case (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && !n.tls && !n.answered.Load():
+	case (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && !n.tls && neverWorked:
 		return &script.Failure{Err: fmt.Errorf("%w; if the server needs TLS, use rediss", err)}
 	}
 	incurable := errors.Is(err, redis.ErrClosed) || mentions(err,
 		"NOPERM", "without any password configured", "user executing the script", "ACL failure",
-		"NEWFORMAT", "NODELIST", "TOKENLIMIT", "DB index is out of range", "x509: ")
+		"NEWFORMAT", "NODELIST", "TOKENLIMIT", "DB index is out of range")
 	return &script.Failure{Err: err, Incurable: incurable}
 }
 
 func (n *Node) loginFailure(err error, problem string) *script.Failure {
 	m := &Mistake{Problem: problem, Remedy: "give the right user and password, in a URL as user:password@host"}
 	switch {
-	case n.Sentinel && mentions(err, "all sentinels"):
+	case n.Sentinel && mentions(err, allSentinels):
 		m.Remedy = "it is the Sentinels that refuse: their login goes before the URL's @, and the master's in its query, as username and password"
 	case n.Sentinel:
 		m.Remedy = "it is the master that refuses: its login goes in the URL's query, as username and password"
 	}
-	return &script.Failure{Err: m, Incurable: true}
+	return &script.Failure{Err: m, Incurable: !n.answered.Load()}
 }
 
 type timeoutError struct{ error }

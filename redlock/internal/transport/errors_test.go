@@ -54,7 +54,7 @@ func TestWhichErrorsWaitingCanCure(t *testing.T) {
 func TestAClustersErrorsPassOnlyForItsOwnClient(t *testing.T) {
 	for _, err := range []error{serverError("CLUSTERDOWN The cluster is down"), serverError("MOVED 8192 127.0.0.1:7001")} {
 		assert.Equal(t, &script.Failure{Err: errClusterMember, Incurable: true}, plainNode().Explain(err))
-		assert.Equal(t, &script.Failure{Err: err}, (&Node{cluster: &redis.ClusterClient{}}).Explain(err))
+		assert.Equal(t, &script.Failure{Err: err}, (&Node{cluster: &redis.ClusterClient{}, answered: new(atomic.Bool)}).Explain(err))
 	}
 }
 

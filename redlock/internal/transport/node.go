@@ -29,6 +29,14 @@ type Node struct {
 	// client has the node timeout on its sockets, where go-redis allows that.
 	client  func() redis.UniversalClient
 	cluster *redis.ClusterClient
+	// pool is the same as client, without a caller's wrapper. It is nil for a Cluster, and for a client of an unknown kind.
+	pool func() *redis.Client
+	// group is set if the Sentinels can be asked.
+	group  *sentinelGroup
+	prefix string
+	// tried is the address of the Cluster's member that was last taken for the slot's owner.
+	tried *atomic.Pointer[string]
+	*confirmer
 	// poolSize is 0 if it is not known.
 	poolSize int
 	// Until the node has answered once, a failure may mean that only one side speaks TLS.
@@ -78,12 +86,18 @@ func Nodes(clients []redis.UniversalClient, s Settings) ([]*Node, error) {
 			nodes = append(nodes, n)
 			continue
 		}
+		if s.Prefix == "" && s.ClusterSlots == nil {
+			return nil, errors.New("an empty prefix shares no lock with redsync or another library in a Cluster, where keys get a hash tag;" +
+				" take both locks while you move, or give the slots with WithClusterSlots (--cluster-slots) if no other library is meant")
+		}
 		if strings.ContainsAny(s.Prefix, "{}") {
 			return nil, fmt.Errorf("prefix %q has a brace, which in a Cluster would put every vote in one slot; choose another", s.Prefix)
 		}
 		for _, slot := range slots {
 			vote := *n
 			vote.Keyspace, vote.HashSlot, vote.Label = script.ClusterKeyspace(s.Prefix, slot), slot, fmt.Sprintf("%s slot %d", n.Label, slot)
+			vote.confirmer = newConfirmer()
+			vote.tried = new(atomic.Pointer[string])
 			nodes = append(nodes, &vote)
 		}
 	}
@@ -102,7 +116,12 @@ func Nodes(clients []redis.UniversalClient, s Settings) ([]*Node, error) {
 const sentinelAddr = "FailoverClient"
 
 func newNode(i int, client redis.UniversalClient, s Settings) (*Node, error) {
+	var group *sentinelGroup
+	if ours, ok := client.(*sentinelClient); ok {
+		client, group = ours.Client, ours.group
+	}
 	n := &Node{
+		group: group, prefix: s.Prefix, confirmer: newConfirmer(),
 		Client:   script.Client{Keyspace: script.NewKeyspace(s.Prefix), Locker: s.Locker, RejoinDelay: s.RejoinDelay, NodeTimeout: s.NodeTimeout},
 		Label:    fmt.Sprintf("node %d", i),
 		answered: new(atomic.Bool),
@@ -126,7 +145,9 @@ func newNode(i int, client redis.UniversalClient, s Settings) (*Node, error) {
 		}
 		addrs, n.tls = n.cluster.Options().Addrs, n.cluster.Options().TLSConfig != nil
 	case inner.Type() == reflect.TypeFor[*redis.Client]():
-		options := (*redis.Client)(inner.UnsafePointer()).Options()
+		plain := (*redis.Client)(inner.UnsafePointer())
+		n.pool = sync.OnceValue(func() *redis.Client { return plain.WithTimeout(s.NodeTimeout) })
+		options := plain.Options()
 		n.tls = options.TLSConfig != nil
 		if n.poolSize, n.Sentinel = options.PoolSize, options.Addr == sentinelAddr; n.Sentinel {
 			n.Label += " (Sentinel)"

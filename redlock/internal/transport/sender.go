@@ -58,6 +58,9 @@ func (s *Sender) Send(b script.Batch) *script.Result {
 			reply.Failure = s.node.Explain(reply.Failure.Err)
 		}
 	}
+	if s.result.Marker != nil {
+		s.node.sawReply(s.result.Marker.Run)
+	}
 	return &s.result
 }
 
@@ -112,14 +115,14 @@ func (s *Sender) run(ctx context.Context) (string, error) {
 	for i := range c.Args {
 		s.args = append(s.args, &c.Args[i])
 	}
-	text, err := s.sendOnce(ctx)
+	text, err := sendOnce(ctx, s.node.client(), s.args...)
 	if brokenConnection(err) {
 		s.result.Resent = true
-		text, err = s.sendOnce(ctx)
+		text, err = sendOnce(ctx, s.node.client(), s.args...)
 	}
 	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		s.args[0], s.args[1] = "eval", c.Script.Source
-		text, err = s.sendOnce(ctx)
+		text, err = sendOnce(ctx, s.node.client(), s.args...)
 	}
 	if err == nil && !s.node.answered.Load() {
 		s.node.answered.Store(true)
@@ -133,9 +136,9 @@ type unretried struct{ *redis.StringCmd }
 
 func (unretried) NoRetry() bool { return true }
 
-func (s *Sender) sendOnce(ctx context.Context) (string, error) {
-	cmd := redis.NewStringCmd(ctx, s.args...)
-	err := s.node.client().Process(ctx, unretried{cmd})
+func sendOnce(ctx context.Context, server processor, args ...any) (string, error) {
+	cmd := redis.NewStringCmd(ctx, args...)
+	err := server.Process(ctx, unretried{cmd})
 	return cmd.Val(), err
 }
 

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -20,26 +19,7 @@ func (n *Node) server(ctx context.Context) (redis.UniversalClient, error) {
 	if n.cluster == nil {
 		return n.client(), nil
 	}
-	master, err := n.cluster.MasterForKey(ctx, n.Meta())
-	if err != nil {
-		return nil, err
-	}
-	// INFO and SCAN have no key, so nothing redirects them when the client's map is out of date.
-	// This write is redirected even by a replica, and its key never exists.
-	if addr, moved := redis.IsMovedError(master.WithTimeout(n.NodeTimeout).PExpire(ctx, n.Meta()+":check", time.Second).Err()); moved {
-		// Even a new map may come from a member that has not heard yet, so go by the address.
-		master = nil
-		err = n.cluster.ForEachShard(ctx, func(_ context.Context, member *redis.Client) error {
-			if member.Options().Addr == addr {
-				master = member
-			}
-			return nil
-		})
-		if master == nil {
-			return nil, cmp.Or(err, error(errMigrating))
-		}
-	}
-	return master.WithTimeout(n.NodeTimeout), nil
+	return n.slotOwner(ctx)
 }
 
 // Examination is what a node tells of itself.
@@ -47,7 +27,7 @@ type Examination struct {
 	script.Checked
 	// Info has the fields of INFO, and of the settings that bear on a failover, as far as the
 	// user may see them. It is nil if the node was not reached.
-	Info map[string]string
+	Info Info
 	// Master is the address of the server that has the slot, in a Cluster.
 	Master string
 	// ClockOffset is how far the node's clock is ahead of this machine's.
@@ -68,7 +48,7 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 	server, err := n.server(ctx)
 	if err != nil {
 		if fromServer(err) {
-			e.Info = map[string]string{}
+			e.Info = Info{}
 		}
 		return err
 	}
@@ -80,11 +60,7 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 	if err != nil && !fromServer(err) {
 		return err
 	}
-	e.Info = map[string]string{}
-	for line := range strings.Lines(text) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		e.Info[name] = value
-	}
+	e.Info = parseInfo(text)
 	if n.InCluster() || n.Sentinel || e.Info["connected_slaves"] > "0" {
 		for _, setting := range []string{"min-replicas-to-write", "min-replicas-max-lag", "cluster-node-timeout", "cluster-require-full-coverage"} {
 			e.Info[setting] = server.ConfigGet(ctx, setting).Val()[setting]

@@ -149,7 +149,7 @@ func TestClusterKeys(t *testing.T) {
 			assert.Equal(t, prefix+tag+name, c.stored(slot, name))
 		}
 	}
-	c.hold(c.locker(redlock.WithPrefix("")), "{user:1}:cart")
+	c.hold(c.locker(redlock.WithPrefix(""), redlock.WithClusterSlots(firstSlot, middleSlot, lastSlot)), "{user:1}:cart")
 
 	for _, braced := range []string{"{app}:", "app{", "}"} {
 		_, err := redlock.New([]redis.UniversalClient{c.redis.Client()}, redlock.WithPrefix(braced))

@@ -1,0 +1,41 @@
+package transport
+
+import (
+	"context"
+	"errors"
+)
+
+// confirmBySentinels confirms the master that a majority of all the group's Sentinels name.
+// Without a majority it asks the replicas.
+func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
+	choice, err := n.group.follow(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !choice.byMajority {
+		master, err := n.confirmByReplicas(ctx, n.pool())
+		return master, atMaster(choice.addr, err)
+	}
+
+	master, err := within(ctx, func() (Info, error) { return n.identify(ctx, n.pool()) })
+	if err == nil && n.group.master() != choice.addr {
+		// A dial has asked the Sentinels meanwhile, so the answer may be another server's.
+		err = errors.New("the Sentinels have just named another")
+	}
+	if err != nil {
+		err = atMaster(choice.addr, err)
+		if confirmed := n.confirmedAddr; confirmed != "" && confirmed != choice.addr {
+			return nil, &Mistake{Problem: "the Sentinels name a new master, but " + n.Explain(err).Err.Error(), Remedy: "wait for the failover to end", contested: true}
+		}
+		return nil, err
+	}
+	n.confirmedAddr = choice.addr
+
+	if count := (replicaCount{master.replID(), master.replicas()}); count != n.recorded && count.replicas > 0 {
+		// This is for a time when the Sentinels are away. If it fails, the next confirmation tries again.
+		if _, err := within(ctx, func() (int, error) { return n.recordReplicas(ctx, n.pool(), master) }); err == nil {
+			n.recorded = count
+		}
+	}
+	return master, nil
+}

@@ -1,0 +1,97 @@
+package transport
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua/identify.lua
+var identifyScript string
+
+// oldestMajor is the first major version of Redis that the lock's scripts run on.
+const oldestMajor = 7
+
+// Info has the fields of a reply to INFO.
+type Info map[string]string
+
+func parseInfo(text string) Info {
+	info := Info{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		info[name] = value
+	}
+	return info
+}
+
+// Number is 0 for a field that the server did not tell.
+func (i Info) Number(field string) int64 {
+	n, _ := strconv.ParseInt(i[field], 10, 64)
+	return n
+}
+
+func (i Info) run() string    { return i["run_id"] }
+func (i Info) replID() string { return i["master_replid"] }
+
+func (i Info) inCluster() bool { return i["redis_mode"] == "cluster" || i["server_mode"] == "cluster" }
+
+// hasFedReplica reports a process from which a replica has ever copied.
+func (i Info) hasFedReplica() bool { return i.Number("sync_full")+i.Number("sync_partial_ok") > 0 }
+
+// alwaysAlone reports a server that no replica can have replaced.
+func (i Info) alwaysAlone() bool {
+	return !i.hasFedReplica() && i.Number("connected_slaves") == 0 && i.Number("repl_backlog_active") == 0
+}
+
+// replicas counts those that could be promoted. A backup tool has no port, and a replica that
+// has just reconnected may be listed twice.
+func (i Info) replicas() int {
+	addrs := map[string]bool{}
+	for index := range i.Number("connected_slaves") {
+		addr, _, online := strings.Cut(i[fmt.Sprint("slave", index)], ",state=online")
+		if online && !strings.HasSuffix(addr, ",port=0") {
+			addrs[addr] = true
+		}
+	}
+	return len(addrs)
+}
+
+// processor is a go-redis client or one of its connections.
+type processor interface {
+	Process(context.Context, redis.Cmder) error
+}
+
+// identify asks a server who it is. It fails unless that is a master on which the lock is safe.
+func (n *Node) identify(ctx context.Context, server processor) (Info, error) {
+	text, err := sendOnce(ctx, server, "eval", identifyScript, 1, n.Meta())
+	if brokenConnection(err) {
+		if again, errAgain := sendOnce(ctx, server, "eval", identifyScript, 1, n.Meta()); errAgain == nil {
+			text, err = again, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	n.answered.Store(true)
+	info := parseInfo(text)
+	majorText, _, _ := strings.Cut(info["redis_version"], ".")
+	major, unknownVersion := strconv.Atoi(majorText)
+	switch {
+	case info.run() == "":
+		return nil, errBlind
+	case unknownVersion == nil && major < oldestMajor:
+		return nil, &Mistake{
+			Problem: "the server is Redis " + info["redis_version"], Remedy: "upgrade it to Redis 7.0 or later, or to Valkey",
+			incurable: true,
+		}
+	case info["role"] != "master":
+		return nil, errReplica
+	case info.inCluster() && !n.InCluster():
+		return nil, errClusterMember
+	}
+	return info, nil
+}
