@@ -44,7 +44,7 @@ func TestSplitNodes(t *testing.T) {
 }
 
 func TestNodeListsReachEveryNode(t *testing.T) {
-	u := newUser(t, 3)
+	u := newUserOfBlankNodes(t, 3)
 	a := u.fleet.Addrs
 	typed := u.with(t, fmt.Sprintf("REDLOCK_NODES= %s,\n redis://%s/0 %s,\n", a[0], a[1], a[2]))
 	assert.Contains(t, typed.run("doctor").requireExit(t, 0).stdout.String(), "3 of 3")
@@ -53,7 +53,7 @@ func TestNodeListsReachEveryNode(t *testing.T) {
 }
 
 func TestACLUserAndDatabase(t *testing.T) {
-	u := newUser(t, 1, testfleet.WithConfig(servers.Config{Password: "admin"}))
+	u := newUserOfBlankNodes(t, 1, testfleet.WithConfig(servers.Config{Password: "admin"}))
 	admin := u.fleet.Servers[0].Client()
 	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "cron", "on", ">se,cr@et", "~lock:*", "+@all", "-@dangerous").Err())
 	cron := u.with(t, "REDLOCK_NODES=redis://cron:se%2Ccr%40et@"+u.fleet.Addrs[0]+"/3")
@@ -71,7 +71,7 @@ func TestACLUserAndDatabase(t *testing.T) {
 
 func TestNoOutputShowsAPassword(t *testing.T) {
 	const secret = "hunter2"
-	u := newUser(t, 1, testfleet.WithConfig(servers.Config{Password: "another"}))
+	u := newUserOfBlankNodes(t, 1, testfleet.WithConfig(servers.Config{Password: "another"}))
 	addr := u.fleet.Addrs[0]
 	url := "redis://app:" + secret + "@" + addr
 	u = u.with(t, "REDLOCK_NODES="+url)
@@ -118,7 +118,7 @@ func TestAConnectionStringIsRefusedUnseen(t *testing.T) {
 func TestTLSWithAPrivateCA(t *testing.T) {
 	t.Parallel()
 	cert, key := writeCertificate(t)
-	u := newUser(t, 1, testfleet.WithConfig(servers.Config{TLSCertFile: cert, TLSKeyFile: key, Password: "pw",
+	u := newUserOfBlankNodes(t, 1, testfleet.WithConfig(servers.Config{TLSCertFile: cert, TLSKeyFile: key, Password: "pw",
 		Args: []string{"--tls-ca-cert-file", cert}}))
 	u = u.with(t, "REDLOCK_NODES=rediss://:pw@"+u.fleet.Addrs[0])
 

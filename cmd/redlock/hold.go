@@ -17,9 +17,11 @@ import (
 const holdHelp = `Hold the lock NAME for the program at the other end of stdin and stdout.
 
 Once it has the lock, it prints the fencing token on a line. It renews the lock
-until stdin closes, and then releases it. If the lease is lost, or a third of
-the TTL is left unrenewed, or a signal comes, it prints "lost": stop working
-and close stdin. The end of its output means the same.
+until stdin closes, and then releases it. Stdin must be an open pipe, socket or
+terminal. Only on a terminal does a signal end the hold.
+
+If the lease is lost or about to run out, it prints "lost": stop working and
+close stdin. The end of its output means the same.
 
 Exit status: 0 released, 64 bad usage, 69 no quorum, 74 cannot print the token,
 75 held, 76 lease lost, 128+n after signal n.`
@@ -31,9 +33,9 @@ const farewell = time.Second
 type holder struct {
 	lock lockFlags
 
-	out     io.Writer
-	done    <-chan struct{} // closed when stdin is
-	signals <-chan os.Signal
+	out      io.Writer
+	lifeline *lifeline
+	signals  <-chan os.Signal
 }
 
 func newHoldCommand(f *fleet) *cobra.Command {
@@ -46,7 +48,7 @@ func newHoldCommand(f *fleet) *cobra.Command {
 		Args:    oneName,
 		PreRunE: h.lock.check,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			h.out, h.done = cmd.OutOrStdout(), drain(cmd.InOrStdin())
+			h.out = cmd.OutOrStdout()
 			return h.run(cmd.Context(), f, args[0])
 		},
 	}
@@ -54,63 +56,77 @@ func newHoldCommand(f *fleet) *cobra.Command {
 	return cmd
 }
 
-// drain reads r to its end, and then closes the channel.
-func drain(r io.Reader) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		_, _ = io.Copy(io.Discard, r) // an error is an end too
-	}()
-	return done
-}
-
 func (h *holder) run(ctx context.Context, f *fleet, name string) error {
-	w := newWait(h.lock.waits())
-	locker, err := f.open(redlock.WithObserver(w.observe))
+	c, err := newClaim(f, &h.lock, name)
 	if err != nil {
 		return err
 	}
-	h.signals = supervise.Signals()
-	ctx, endWait := w.attend(ctx, h.signals, h.done)
-	lease, err := locker.Acquire(ctx, name, h.lock.options()...)
-	if err = cmp.Or(endWait(), err); err == nil {
-		var working bool
-		if working, err = h.hold(ctx, lease); working {
-			// The caller was promised the rest of the lease, so the keys are left to expire.
-			return err
-		}
+	working := false
+	lease, err := h.acquire(ctx, c)
+	if err == nil {
+		working, err = h.hold(ctx, lease, c.votes)
 	}
-	_ = locker.Close() // it releases the lease; what it cannot delete expires
+	// A caller that is still working was promised the rest of the lease, so its keys are left to expire.
+	if !working {
+		_ = c.locker.Close() // it releases the lease; what it cannot delete expires
+	}
 	return err
 }
 
+func (h *holder) acquire(ctx context.Context, c *claim) (*redlock.Lease, error) {
+	var err error
+	if h.lifeline, err = openLifeline(); err != nil {
+		return nil, err
+	}
+	opts, err := c.options(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h.signals = supervise.Signals()
+	ctx, endWait := c.wait.attend(ctx, h.signals, h.lifeline.ended)
+	lease, err := c.locker.Acquire(ctx, c.name, opts...)
+	return lease, cmp.Or(endWait(), c.explainRefusal(err))
+}
+
 // hold returns when the lease is of no more use, and reports whether the caller may still be working.
-func (h *holder) hold(ctx context.Context, lease *redlock.Lease) (working bool, err error) {
-	start := time.Now()
+func (h *holder) hold(ctx context.Context, lease *redlock.Lease, votes *supervise.Votes) (working bool, err error) {
+	if h.lifeline.hasEnded() {
+		return false, errNoLifeline
+	}
 	if _, err := fmt.Fprintln(h.out, lease.Token()); err != nil {
 		return false, outputError(err)
 	}
-	select {
-	case <-h.done:
-		// After a pause, the end of stdin may be noticed before the loss.
-		if err = context.Cause(lease.Context()); err != nil {
-			h.sayLost()
-		}
-	case sig := <-h.signals:
-		h.sayLost()
-		err = exitOn(sig)
-	case <-supervise.Watch(ctx, lease, h.lock.ttl):
-		h.sayLost()
-		err = cmp.Or(context.Cause(lease.Context()),
-			fmt.Errorf("%w: %s", redlock.ErrLost, h.lock.whyUnrenewed(lease.Name(), time.Since(start))))
+	if err = h.awaitEnd(ctx, lease, votes); err == nil {
+		return false, nil
 	}
+	fmt.Fprintln(h.out, "lost") // it can only fail if nobody is listening
 	select {
-	case <-h.done:
-		return false, err
+	case <-h.lifeline.ended:
+		return h.lifeline.err != nil, err
 	case <-time.After(farewell):
 		return true, err
 	}
 }
 
-// sayLost can only fail if nobody is listening.
-func (h *holder) sayLost() { fmt.Fprintln(h.out, "lost") }
+// awaitEnd returns nil if stdin closed under a good lease, and otherwise why the caller must stop.
+func (h *holder) awaitEnd(ctx context.Context, lease *redlock.Lease, votes *supervise.Votes) error {
+	start := time.Now()
+	// A signal to a whole process group reaches the caller too, which may finish its work first.
+	// But at a terminal, a signal is the caller speaking.
+	var signals <-chan os.Signal
+	if h.lifeline.terminal {
+		signals = h.signals
+	}
+	select {
+	case <-h.lifeline.ended:
+		if h.lifeline.err != nil {
+			return fmt.Errorf("%w: cannot tell when the caller is done: %w", redlock.ErrLost, h.lifeline.err)
+		}
+		return context.Cause(lease.Context()) // after a pause, the end of stdin may be noticed before the loss
+	case sig := <-signals:
+		return exitOn(sig)
+	case <-supervise.Watch(ctx, lease, votes):
+		unrenewed := fmt.Errorf("%w: %s", redlock.ErrLost, h.lock.whyUnrenewed(lease.Name(), time.Since(start)))
+		return cmp.Or(context.Cause(lease.Context()), unrenewed)
+	}
+}

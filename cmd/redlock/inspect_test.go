@@ -24,11 +24,11 @@ func (p *process) object(t *testing.T) (object map[string]any) {
 
 func TestStatusHasFourAnswers(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, 3)
+	u := newUserOfBlankNodes(t, 3)
 	assert.Contains(t, u.run("status", "job").requireExit(t, 0).stdout.String(), "job: free\n")
 	assert.Zero(t, u.fleet.Servers[0].Client().DBSize(t.Context()).Val(), "status writes nothing")
 
-	u.acquire("job", redlock.WithOwner("web-1"))
+	u.init().acquire("job", redlock.WithOwner("web-1"))
 	assert.Regexp(t, `^job: held by web-1, [\d.]+s left\n`, u.run("status", "job").requireExit(t, 0).stdout.String())
 	held := u.run("status", "--json", "job").requireExit(t, 0).object(t)
 	assert.Subset(t, held, map[string]any{"name": "job", "state": "held", "owner": "web-1"})
@@ -94,7 +94,7 @@ func TestDoctor(t *testing.T) {
 
 func TestDoctorWaitsForEveryVote(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, 3).with(t, "REDLOCK_REJOIN_DELAY=1s")
+	u := newUserOfBlankNodes(t, 3).with(t, "REDLOCK_REJOIN_DELAY=1s").init()
 	u.script("true").finish().requireExit(t, 0)
 	u.run("doctor", "--wait", "1h").requireExit(t, 0)
 

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,34 +34,42 @@ func (l *lockFlags) addFlags(cmd *cobra.Command) {
 
 // check refuses flags that do not go together.
 func (l *lockFlags) check(*cobra.Command, []string) error {
-	switch permits := l.flags.Changed("permits"); {
-	case l.all && !permits:
+	switch {
+	case l.all && !l.flags.Changed("permits"):
 		return errors.New("--all needs --permits N, with the N that the other callers give")
-	case permits && !l.all && l.flags.Changed("once"):
+	case l.takesOnePermit() && l.flags.Changed("once"):
 		return errors.New("--once does not go with --permits, unless --all is given: a job that runs once has one holder")
 	}
 	return nil
 }
 
+// ownerLabel is what status shows of this process.
+func (l *lockFlags) ownerLabel() string {
+	if l.owner != "" {
+		return l.owner
+	}
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s:%d", host, os.Getpid())
+}
+
 // options leaves the ranges to the library.
 func (l *lockFlags) options() []redlock.LockOption {
-	opts := []redlock.LockOption{redlock.WithTTL(l.ttl)}
+	opts := []redlock.LockOption{redlock.WithTTL(l.ttl), redlock.WithOwner(l.ownerLabel())}
 	if l.flags.Changed("wait") {
 		opts = append(opts, redlock.WithMaxWait(l.wait))
 	}
 	if l.flags.Changed("max-hold") {
 		opts = append(opts, redlock.WithMaxHold(l.maxHold))
 	}
-	if l.owner != "" {
-		opts = append(opts, redlock.WithOwner(l.owner))
-	}
 	if l.all {
 		opts = append(opts, redlock.WithAllPermits(l.permits))
-	} else if l.flags.Changed("permits") {
+	} else if l.takesOnePermit() {
 		opts = append(opts, redlock.WithPermits(l.permits))
 	}
 	return opts
 }
+
+func (l *lockFlags) takesOnePermit() bool { return l.flags.Changed("permits") && !l.all }
 
 func (l *lockFlags) waits() bool { return !l.flags.Changed("wait") || l.wait > 0 }
 

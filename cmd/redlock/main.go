@@ -38,6 +38,7 @@ func exitOn(sig os.Signal) exit {
 }
 
 func main() {
+	supervise.RunKeeper()
 	logging.Disable() // go-redis would log every failed dial; the errors name each node's cause
 	cmd, err := newRootCommand().ExecuteC()
 	if err == nil {
@@ -97,7 +98,7 @@ flags for the nodes has a variable too, such as REDLOCK_CA_FILE for --ca-file.`,
 	var f fleet
 	f.addFlags(root)
 	root.AddCommand(newRunCommand(&f), newHoldCommand(&f), newStatusCommand(&f), newListCommand(&f),
-		newReleaseCommand(&f), newForgetCommand(&f), newRepairCommand(&f), newDoctorCommand(&f))
+		newReleaseCommand(&f), newForgetCommand(&f), newRepairCommand(&f), newDoctorCommand(&f), newInitCommand(&f))
 
 	// Left alone, help prints an unknown topic as it was typed, past the filter for passwords.
 	root.InitDefaultHelpCmd()

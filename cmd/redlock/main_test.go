@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -41,7 +42,18 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("go build: %v\n%s", err, out))
 	}
+	stopIgnoring(syscall.SIGHUP, syscall.SIGINT)
 	m.Run()
+}
+
+// stopIgnoring gives the programs under test the default for signals that nohup or a shell's "&" has
+// left ignored. A child inherits an ignored signal, but not a caught one.
+func stopIgnoring(signals ...os.Signal) {
+	for _, sig := range signals {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 // A user runs the real binary in a folder and an environment of their own.
@@ -52,7 +64,19 @@ type user struct {
 	env   []string
 }
 
+// newUser starts servers, and makes them vote at once.
 func newUser(t *testing.T, nodes int, opts ...testfleet.Option) *user {
+	return newUserOfBlankNodes(t, nodes, opts...).init()
+}
+
+// init runs redlock init with the user's variables.
+func (u *user) init(flags ...string) *user {
+	u.t.Helper()
+	u.run(append([]string{"init"}, flags...)...).requireExit(u.t, 0)
+	return u
+}
+
+func newUserOfBlankNodes(t *testing.T, nodes int, opts ...testfleet.Option) *user {
 	u := &user{t: t, fleet: testfleet.Start(t, nodes, opts...), dir: t.TempDir()}
 	u.env = []string{
 		"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"),

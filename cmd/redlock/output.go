@@ -25,6 +25,7 @@ var optionsToFlags = strings.NewReplacer(
 	"WithClusterSlots", "--cluster-slots",
 	"WithPrefix", "--prefix",
 	"WithTLSConfig", "--ca-file",
+	"Init needs", "init needs",
 	"WithTTL", "--ttl",
 	"WithMaxWait", "--wait",
 	"WithMaxHold", "--max-hold",

@@ -45,7 +45,7 @@ func TestFlagsThatDoNotGoWithPermitsAreNamed(t *testing.T) {
 		"hold --all job":                        "--all needs --permits",
 		"run --permits 2 --once 1h job -- true": "--once does not go with --permits",
 		"run --permits 0 job -- true":           "0 permits; give 1 to 1024",
-		"hold --permits 1025 --all job":         "1025 permits; give 1 to 1024",
+		"run --permits 1025 --all job -- true":  "1025 permits; give 1 to 1024",
 	} {
 		assert.Contains(t, u.run(strings.Fields(line)...).requireExit(t, exitUsage).stderr.String(), want)
 	}

@@ -21,10 +21,9 @@ const runHelp = `Take the lock NAME, run CMD while renewing it, and release it.
 CMD runs without a shell, in a process group of its own, with REDLOCK_NAME and
 REDLOCK_TOKEN (the fencing token) in its environment. Signals go on to that
 group. If renewal fails, the group and, on Linux, every other descendant get
-TERM when a third of the TTL is left and KILL at a tenth. What CMD leaves
-running, daemons aside, has two seconds to finish, and is ended before the
-release. If redlock itself gets KILL, then on Linux CMD dies with it, but CMD's
-own children do not.
+TERM and then KILL before the lease ends. They get the KILL even if redlock
+itself is killed or frozen. What CMD leaves running, daemons aside, has two
+seconds to finish, and is ended before the release.
 
 With --once, a run that exits 0 uninterrupted is remembered for KEEP, and later
 runs of NAME exit 0 at once. For a periodic job, put the scheduled time in NAME
@@ -83,41 +82,48 @@ func newRunCommand(f *fleet) *cobra.Command {
 }
 
 func (r *runner) run(ctx context.Context, f *fleet, argv []string) error {
-	w := newWait(r.lock.waits())
-	locker, err := f.open(redlock.WithObserver(w.observe))
+	c, err := newClaim(f, &r.lock, r.name)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = locker.Close() }() // what it cannot delete expires
+	defer func() { _ = c.locker.Close() }() // what it cannot delete expires
 	if r.command, err = supervise.Command(argv); err != nil {
+		return err
+	}
+	opts, err := c.options(ctx)
+	if err != nil {
 		return err
 	}
 
 	signals := supervise.Signals()
-	ctx, endWait := w.attend(ctx, signals, nil)
+	ctx, endWait := c.wait.attend(ctx, signals, nil)
 	work := func(_ context.Context, lease *redlock.Lease) error {
 		if err := endWait(); err != nil {
 			return err
 		}
-		return r.supervise(lease, signals)
+		return r.supervise(c, lease, signals)
 	}
 	if r.once {
-		_, err = locker.Once(ctx, r.name, r.keep, work, r.lock.options()...)
+		_, err = c.locker.Once(ctx, r.name, r.keep, work, opts...)
 	} else {
-		err = locker.Do(ctx, r.name, work, r.lock.options()...)
+		err = c.locker.Do(ctx, r.name, work, opts...)
 	}
 	if r.result == nil {
-		return cmp.Or(endWait(), err)
+		return cmp.Or(endWait(), c.explainRefusal(err))
 	}
 	return exit{r.conclude(err), r.result.Interrupt}
 }
 
 // supervise runs the command. Anything but a whole, successful run is an error, so that Once does not record it.
-func (r *runner) supervise(lease *redlock.Lease, signals <-chan os.Signal) error {
-	r.command.Env = append(r.command.Env, "REDLOCK_NAME="+r.name, "REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10),
-		"REDLOCK_PERMIT="+strconv.Itoa(lease.Permit()))
+func (r *runner) supervise(c *claim, lease *redlock.Lease, signals <-chan os.Signal) error {
+	r.command.Env = append(r.command.Env,
+		"REDLOCK_NAME="+r.name,
+		"REDLOCK_TOKEN="+strconv.FormatInt(lease.Token(), 10),
+		"REDLOCK_PERMIT="+strconv.Itoa(lease.Permit()),
+		c.asEnclosingRun().variable(),
+	)
 	start := time.Now()
-	result, err := supervise.Run(supervise.Job{Command: r.command, Lease: lease, TTL: r.lock.ttl, Signals: signals})
+	result, err := supervise.Run(supervise.Job{Command: r.command, Lease: lease, Votes: c.votes, Signals: signals})
 	if err != nil {
 		return err
 	}

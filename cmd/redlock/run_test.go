@@ -213,7 +213,6 @@ func TestBadUsage(t *testing.T) {
 		"run --max-hold 0 job -- true":  "0s",
 		"hold":                          "NAME",
 		"hold --once 1h job":            "--once",
-		"hold --ttl 1ms job":            "1ms",
 		"doctor --wait -1s":             "-1s",
 		"status":                        "NAME",
 		"status --nodes , job":          "REDLOCK_NODES",

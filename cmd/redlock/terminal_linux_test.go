@@ -166,7 +166,7 @@ func TestACommandStoppedPastItsLeaseNeverRunsAgain(t *testing.T) {
 	s.acquire("job")
 	deaf, err := strconv.Atoi(s.file("deaf"))
 	require.NoError(t, err)
-	assert.Equal(t, "T", stateOf(deaf), "a grandchild that ignores Ctrl-Z")
+	assertDead(t, []int{deaf}) // a grandchild that ignores Ctrl-Z
 
 	s.send("fg; echo code:$?\n")
 	s.await("code:76")
@@ -205,6 +205,17 @@ func TestTheCommandDiesWithAKilledWrapper(t *testing.T) {
 	require.NoError(t, p.Process.Kill())
 	p.finish()
 	eventually(t, "the child's death", func() bool { return stateOf(child) == "" || stateOf(child) == "Z" })
+}
+
+func TestHoldAtATerminal(t *testing.T) {
+	s := newUser(t, 1).interactiveShell()
+	s.send("redlock hold job & wait $!; echo background:$?\n")
+	s.await("background:64")
+
+	s.send("redlock hold job >token\n")
+	s.file("token")
+	s.send(ctrlC)
+	eventually(t, "lost", func() bool { return strings.HasSuffix(s.file("token"), "lost") })
 }
 
 func TestCtrlZStopsOtherGroupsToo(t *testing.T) {

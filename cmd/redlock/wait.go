@@ -23,9 +23,9 @@ type wait struct {
 
 func newWait(expected bool) wait { return wait{expected, make(chan redlock.Event, 1)} }
 
-// observe is for [redlock.WithObserver].
-func (w wait) observe(e redlock.Event) {
-	if e.Kind == redlock.EventRefused && w.expected {
+// noteRefusal never blocks.
+func (w wait) noteRefusal(e redlock.Event) {
+	if w.expected {
 		select {
 		case w.refusals <- e:
 		default: // an earlier one is still unread

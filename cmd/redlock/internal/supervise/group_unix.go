@@ -4,6 +4,7 @@ package supervise
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -19,9 +20,14 @@ const (
 	ownGroup = 0 // to kill(2)
 )
 
+// commandSignals mean something to the command alone, and ask nobody to end.
+var commandSignals = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH}
+
 // A group is the command's process group, and through its reach the rest of the job.
 type group struct {
 	reach
+	link     *keeperLink
+	reports  <-chan report
 	witness  witness
 	terminal terminal
 	changes  chan os.Signal // each is for update
@@ -29,39 +35,82 @@ type group struct {
 	exited    bool // the command itself has ended, with code
 	code      int
 	signalled bool
+	expired   bool // the keeper has killed the job, because its deadline passed
 	interrupt Interrupt
 	hadTERM   bool // by way of forward
 	stopAsked bool // this process was told to stop, and waits for the command to stop first
 }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
-	g := &group{reach: newReach(), terminal: openTerminal(), changes: make(chan os.Signal, 8)}
+// startGroup starts the command, which is killed after timeLeft unless killAfter puts that off.
+func startGroup(cmd *exec.Cmd, timeLeft func() time.Duration) (*group, error) {
+	g := &group{reach: newReach(), changes: make(chan os.Signal, 8)}
 	// If a stop signal took its course here, the command would run on with nobody to renew.
 	signal.Notify(g.changes, syscall.SIGCHLD, syscall.SIGTTIN)
 	if !ignoresStop() {
 		signal.Notify(g.changes, syscall.SIGTSTP)
 	}
-	signal.Notify(g.changes, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	signal.Notify(g.changes, commandSignals...)
 
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	bindToParent(cmd.SysProcAttr)
-	g.terminal.lendAtStart(cmd.SysProcAttr)
-	process, err := start(cmd)
+	adoptOrphans() // in case the keeper is killed
+	var err error
+	if g.link, err = startKeeper(); err != nil {
+		return nil, err
+	}
+	g.keeper = g.link.pid
 	// Taking the terminal back raises TTOU. Ignored any sooner, it would be ignored by the command too.
 	signal.Ignore(syscall.SIGTTOU)
-	if err != nil {
+	g.terminal = openTerminal()
+	if err := g.launch(cmd, deadlineAfter(timeLeft)); err != nil {
 		g.close()
 		return nil, err
 	}
-	g.id = process.Pid
+	g.reports = g.link.follow(g.changes)
 	if g.terminal.lent {
 		g.witness = startWitness(g.id)
 	}
 	return g, nil
 }
 
+func (g *group) launch(cmd *exec.Cmd, killAt deadline) error {
+	g.terminal.lent = g.terminal.lendable()
+	answer := g.link.launch(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: g.terminal.lent, Deadline: killAt})
+	switch answer.Kind {
+	case commandStarted:
+		g.id = answer.Pid
+		return nil
+	case commandFailed:
+		return answer.Errno
+	case deadlinePassed:
+		return errTooLate
+	default:
+		for id := range g.descendantGroups() { // it may have started the command first
+			_ = syscall.Kill(-id, syscall.SIGKILL)
+		}
+		return errors.New("the process that was to watch over it has died")
+	}
+}
+
+// deadlineAfter reads the clock first, so that a pause in between can only bring the deadline forward.
+func deadlineAfter(timeLeft func() time.Duration) deadline {
+	start := now()
+	return start + deadline(timeLeft())
+}
+
+// killAfter tells the keeper when to kill the job, in case this process cannot.
+func (g *group) killAfter(timeLeft func() time.Duration) { g.link.setDeadline(deadlineAfter(timeLeft)) }
+
+// empty reports whether the job is gone. The keeper knows that best, and exits then. Only
+// the daemons that are spared keep it from doing so.
+func (g *group) empty() bool {
+	if !g.link.gone && !g.sparesADaemon() {
+		return false
+	}
+	return g.reach.empty()
+}
+
 func (g *group) close() {
 	signal.Stop(g.changes)
+	g.link.dismiss()
 	// A shell repairs the modes after a job that was killed, but it will see this one exit.
 	if g.terminal.takeBack(g.id) && g.signalled {
 		g.terminal.restoreModes()
@@ -124,6 +173,14 @@ func (g *group) update(change os.Signal, mayResume func() bool) {
 	default: // it means something to the command alone
 		g.send(sig)
 	}
+	g.reap()
+	for len(g.reports) > 0 {
+		g.take(<-g.reports, mayResume)
+	}
+}
+
+// reap follows this process's own children: the keeper, the witness and adopted orphans.
+func (g *group) reap() {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
@@ -131,22 +188,47 @@ func (g *group) update(change os.Signal, mayResume func() bool) {
 		case err != nil || pid == 0:
 			return
 		case status.Stopped():
-			if pid == g.id {
-				g.followStop(status.StopSignal(), mayResume)
+			if pid == g.keeper { // it can neither report nor guard like that
+				_ = syscall.Kill(pid, syscall.SIGCONT)
 			}
-		case pid == g.id:
-			g.exited, g.code, g.signalled = true, status.ExitStatus(), status.Signaled()
-			if g.signalled {
-				g.code = SignalCode(status.Signal())
-			}
-			g.noteKeys(status)
-			g.witness.dismiss()
 		case pid == g.witness.pid:
 			g.noteKeys(status)
 			g.witness = witness{}
-		default: // an adopted orphan, which only needed reaping
 		}
 	}
+}
+
+// take acts on a report from the keeper.
+func (g *group) take(r report, mayResume func() bool) {
+	switch r.Kind {
+	case commandChanged:
+		if r.Status.Stopped() {
+			g.followStop(r.Status.StopSignal(), mayResume)
+		} else {
+			g.noteExit(r.Status)
+		}
+	case deadlinePassed:
+		g.expired = true
+	case keeperSignalled:
+		_ = syscall.Kill(os.Getpid(), r.Signal)
+	case keeperGone:
+		g.link.gone = true
+		if !g.exited { // somebody has killed the keeper, and no job runs without one
+			g.kill()
+			g.noteExit(syscall.WaitStatus(syscall.SIGKILL))
+		}
+	}
+}
+
+func (g *group) noteExit(status syscall.WaitStatus) {
+	g.exited = true
+	g.code = status.ExitStatus()
+	g.signalled = status.Signaled()
+	if g.signalled {
+		g.code = SignalCode(status.Signal())
+	}
+	g.noteKeys(status)
+	g.witness.dismiss()
 }
 
 func (g *group) noteKeys(death syscall.WaitStatus) {

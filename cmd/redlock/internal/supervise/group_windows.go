@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -22,10 +23,17 @@ type group struct {
 
 	exited    bool
 	code      int
+	expired   bool // never, without a keeper
 	interrupt Interrupt
 }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
+// RunKeeper does nothing here: the system kills the job object when this process dies.
+func RunKeeper() {}
+
+// killAfter does nothing here, since there is no keeper to tell.
+func (g *group) killAfter(func() time.Duration) {}
+
+func startGroup(cmd *exec.Cmd, _ func() time.Duration) (*group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err

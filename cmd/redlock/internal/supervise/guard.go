@@ -21,30 +21,30 @@ const (
 // A guard turns the time left on a lease into actions.
 type guard struct {
 	lease  Lease
-	ttl    time.Duration
-	until  time.Time // the latest validity seen
+	votes  *Votes
 	lostAt time.Time
+}
+
+// timeLeft returns how long the job may run before TERM, and before KILL, unless the lease is renewed or lost.
+func (g *guard) timeLeft() (toTerm, toKill time.Duration) {
+	until, validity := g.votes.last()
+	left := Until(until)
+	toTerm = left - validity/3
+	toKill = left - validity/10
+	if g.lease.Context().Err() == nil {
+		return toTerm, toKill
+	}
+	if g.lostAt.IsZero() {
+		g.lostAt = time.Now()
+	}
+	return 0, min(toKill, lostGrace-time.Since(g.lostAt))
 }
 
 // check returns the action that is due, and how long that answer holds unless the lease is lost.
 func (g *guard) check() (due action, next time.Duration) {
-	// A sudden loss moves ValidUntil back to that moment, which would leave TERM no time at all.
-	if until := g.lease.ValidUntil(); until.After(g.until) {
-		g.until = until
-	}
-	// The monotonic clock stands still while the machine sleeps; Round(0) leaves the wall clock.
-	left := min(time.Until(g.until), time.Until(g.until.Round(0)))
-	toTerm, toKill := left-g.ttl/3, left-g.ttl/10
-
-	if g.lease.Context().Err() != nil {
-		if g.lostAt.IsZero() {
-			g.lostAt = time.Now()
-		}
-		toTerm, toKill = 0, min(toKill, lostGrace-time.Since(g.lostAt))
-	}
-	switch {
+	switch toTerm, toKill := g.timeLeft(); {
 	case toKill <= 0:
-		return kill, g.ttl
+		return kill, leftoverPoll
 	case toTerm <= 0:
 		return terminate, toKill
 	default:
@@ -52,12 +52,19 @@ func (g *guard) check() (due action, next time.Duration) {
 	}
 }
 
+// Until is [time.Until] for the end of a lease. It also counts the time that the machine
+// has slept, during which the monotonic clock stands still.
+func Until(end time.Time) time.Duration {
+	byWallClock := end.Round(0)
+	return min(time.Until(end), time.Until(byWallClock))
+}
+
 // Watch is for work that this process cannot end by itself. It closes the
 // channel at the moment when [Run] would send TERM, unless ctx ends first.
-func Watch(ctx context.Context, lease Lease, ttl time.Duration) <-chan struct{} {
+func Watch(ctx context.Context, lease Lease, votes *Votes) <-chan struct{} {
 	stop := make(chan struct{})
 	go func() {
-		g := guard{lease: lease, ttl: ttl}
+		g := guard{lease: lease, votes: votes}
 		for due, next := g.check(); due == carryOn; due, next = g.check() {
 			select {
 			case <-time.After(next):

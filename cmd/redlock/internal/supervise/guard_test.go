@@ -10,12 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-type fakeLease struct {
-	ctx   context.Context
-	until time.Time
+// votedFor returns the votes of a lease whose last one gave 30 s, of which so much is left.
+func votedFor(left time.Duration) *Votes {
+	votes := NewVotes()
+	until := time.Now().Add(left)
+	votes.Note(until.Add(-30*time.Second), until)
+	return votes
 }
 
-func (l *fakeLease) ValidUntil() time.Time        { return l.until }
+type fakeLease struct{ ctx context.Context }
+
 func (l *fakeLease) Context() context.Context     { return l.ctx }
 func (l *fakeLease) Extend(context.Context) error { return nil }
 
@@ -52,10 +56,8 @@ func TestGuardTimeline(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, lose := context.WithCancel(t.Context())
 				defer lose()
-				lease := &fakeLease{ctx, time.Now().Add(c.left)}
-				g := &guard{lease: lease, ttl: 30 * s}
-				if g.check(); c.lost {
-					lease.until = time.Now()
+				g := &guard{lease: &fakeLease{ctx}, votes: votedFor(c.left)}
+				if c.lost {
 					lose()
 				}
 				termAt, killAt := timeline(g)
@@ -68,14 +70,14 @@ func TestGuardTimeline(t *testing.T) {
 
 func TestGuardFollowsRenewal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const ttl = 30 * time.Second
-		lease := &fakeLease{t.Context(), time.Now().Add(ttl)}
-		g := guard{lease: lease, ttl: ttl}
+		const validity = 30 * time.Second
+		g := guard{lease: &fakeLease{t.Context()}, votes: votedFor(validity)}
 		time.Sleep(21 * time.Second)
 		due, _ := g.check()
 		require.Equal(t, terminate, due)
 
-		lease.until = time.Now().Add(ttl)
+		g.votes.Note(time.Now(), time.Now().Add(validity))
+		g.votes.Note(time.Now().Add(-time.Second), time.Now().Add(time.Second)) // overtaken
 		_, killAt := timeline(&g)
 		assert.Equal(t, 27*time.Second, killAt, "a late renewal puts off the KILL")
 	})
@@ -83,7 +85,7 @@ func TestGuardFollowsRenewal(t *testing.T) {
 
 func TestRunStartsNothingOnASpentLease(t *testing.T) {
 	// With no Command, any attempt to start one would panic.
-	result, err := Run(Job{Lease: &fakeLease{t.Context(), time.Now().Add(time.Second)}, TTL: time.Minute})
+	result, err := Run(Job{Lease: &fakeLease{t.Context()}, Votes: votedFor(time.Second)})
 	require.NoError(t, err)
 	assert.True(t, result.Cut)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
@@ -11,11 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bindToParent makes the command die with this process, and its orphans this
-// process's children. So no descendant can leave the tree that descendants walks.
-func bindToParent(attr *syscall.SysProcAttr) {
-	attr.Pdeathsig = syscall.SIGKILL
+// dieWithParent makes the new process die with this one.
+func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
+
+// adoptOrphans makes the orphans below this process its children. So no descendant
+// can leave the tree that descendants walks.
+func adoptOrphans() {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // if refused, orphans are out of reach
+}
+
+// ownProgram returns a path that leads to this very program, even if an upgrade has replaced its file.
+func ownProgram() (string, error) {
+	const self = "/proc/self/exe"
+	if _, err := os.Stat(self); err != nil { // a chroot may lack /proc
+		return exec.LookPath(os.Args[0])
+	}
+	return self, nil
 }
 
 // descendants lists the processes below this one, but for those in or below the groups to skip.

@@ -2,10 +2,18 @@
 
 package supervise
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
-// bindToParent does nothing here: the command outlives a wrapper that is killed.
-func bindToParent(*syscall.SysProcAttr) {}
+// dieWithParent does nothing here.
+func dieWithParent(*syscall.SysProcAttr) {}
+
+// adoptOrphans does nothing here.
+func adoptOrphans() {}
+
+func ownProgram() (string, error) { return os.Executable() }
 
 // descendants finds none here, so the job is the command's process group alone.
 func descendants(map[int]bool) []process { return nil }

@@ -4,6 +4,7 @@ package supervise
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ type process struct{ id, parent, group, session int }
 // no fork can slip past those.
 type reach struct {
 	id           int          // the command, and its group
+	keeper       int          // its group is no part of the job, but what is below it is
 	strangers    map[int]bool // groups that were here before the command
 	spareDaemons bool         // leave out what has a session of its own
 }
@@ -31,17 +33,31 @@ func newReach() reach {
 }
 
 func (r *reach) groups() map[int]bool {
-	groups := map[int]bool{}
-	session, _ := unix.Getsid(0)
-	for _, p := range descendants(r.strangers) {
-		if p.session == session || !r.spareDaemons {
-			groups[p.group] = true
-		}
-	}
+	groups := r.descendantGroups()
 	if !groupIsGone(r.id) {
 		groups[r.id] = true
 	}
 	return groups
+}
+
+func (r *reach) descendantGroups() map[int]bool {
+	groups := map[int]bool{}
+	for _, p := range descendants(r.strangers) {
+		if !r.spares(p) && p.group != r.keeper {
+			groups[p.group] = true
+		}
+	}
+	return groups
+}
+
+func (r *reach) spares(p process) bool {
+	session, _ := unix.Getsid(0)
+	return r.spareDaemons && p.session != session
+}
+
+// sparesADaemon looks only once the command's own group is gone, since the search takes time.
+func (r *reach) sparesADaemon() bool {
+	return groupIsGone(r.id) && slices.ContainsFunc(descendants(r.strangers), r.spares)
 }
 
 func (r *reach) empty() bool { return groupIsGone(r.id) && len(r.groups()) == 0 }

@@ -6,22 +6,18 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"os/exec"
 	"slices"
 	"syscall"
 )
 
-// start starts cmd. As a shell does, it gives a script that has no #! line to sh.
-func start(cmd *exec.Cmd) (*os.Process, error) {
-	err := cmd.Start()
-	if errors.Is(err, syscall.ENOEXEC) && isText(cmd.Path) {
-		cmd = &exec.Cmd{
-			Path: "/bin/sh", Args: slices.Concat([]string{"sh", "--", cmd.Path}, cmd.Args[1:]),
-			Env: cmd.Env, Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, SysProcAttr: cmd.SysProcAttr,
-		}
-		err = cmd.Start()
+// start starts the command. As a shell does, it gives a script that has no #! line to sh.
+func start(l launch, sys *syscall.SysProcAttr) (pid int, err error) {
+	attr := &syscall.ProcAttr{Env: l.Env, Files: []uintptr{0, 1, 2}, Sys: sys}
+	pid, err = syscall.ForkExec(l.Path, l.Args, attr)
+	if errors.Is(err, syscall.ENOEXEC) && isText(l.Path) {
+		return syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", "--", l.Path}, l.Args[1:]), attr)
 	}
-	return cmd.Process, err
+	return pid, err
 }
 
 // isText keeps sh from reading a program for another machine as commands.

@@ -6,9 +6,9 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
-	"runtime"
 	"time"
 )
 
@@ -22,9 +22,11 @@ const (
 	leftoverPoll = 20 * time.Millisecond
 )
 
+// errTooLate is a command that was not started, because the lease was running out by then.
+var errTooLate = errors.New("the lease is running out")
+
 // Lease is the right to run. Its owner renews it.
 type Lease interface {
-	ValidUntil() time.Time
 	Context() context.Context
 	Extend(ctx context.Context) error
 }
@@ -33,7 +35,7 @@ type Lease interface {
 type Job struct {
 	Command *exec.Cmd // from [Command]
 	Lease   Lease
-	TTL     time.Duration
+	Votes   *Votes           // of that lease
 	Signals <-chan os.Signal // from [Signals]; each goes on to the command's process group
 }
 
@@ -48,31 +50,32 @@ type Result struct {
 
 // Run starts the command in a process group of its own and returns when the
 // job is gone: that group and, on Linux, every other descendant. The job gets
-// TERM when a third of the TTL is left unrenewed or the lease is lost, and KILL
-// at a tenth. Only a command that ends by itself may leave a daemon behind. The
-// error is a [*StartError].
+// TERM when the lease is lost or a third of its last vote's validity is left, and
+// KILL at a tenth. It gets that KILL even if this process is killed or frozen, for
+// which main must call [RunKeeper]. Only a command that ends by itself may leave a
+// daemon behind. The error is a [*StartError].
 //
 // Run prints nothing, because a full pipe could hold up the KILL.
 func Run(job Job) (Result, error) {
-	// Linux sends the parent-death signal when the thread that forked ends.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
-	s := supervisor{Job: job, guard: guard{lease: job.Lease, ttl: job.TTL}}
+	s := supervisor{Job: job, guard: guard{lease: job.Lease, votes: job.Votes}}
 	if due, _ := s.guard.check(); due != carryOn {
 		return Result{Cut: true}, nil
 	}
 	var err error
-	if s.group, err = startGroup(job.Command); err != nil {
+	s.group, err = startGroup(job.Command, s.timeToKill)
+	if errors.Is(err, errTooLate) {
+		return Result{Cut: true}, nil
+	}
+	if err != nil {
 		return Result{}, startError(job.Command.Args[0], err)
 	}
 	defer s.group.close()
 
 	for !s.group.exited {
-		s.step(job.TTL)
+		s.step(nil)
 	}
 	// The command has finished its work. What happens to its leftovers no longer cuts it short.
-	result := Result{Code: s.group.code, Cut: s.done != carryOn}
+	result := Result{Code: s.group.code, Cut: s.done != carryOn || s.group.expired}
 	if !result.Cut {
 		s.group.noteEnd()
 	}
@@ -92,8 +95,13 @@ type supervisor struct {
 	done  action // the hardest action taken
 }
 
-// step does what the lease calls for, then handles one event or waits for at most limit.
-func (s *supervisor) step(limit time.Duration) {
+func (s *supervisor) timeToKill() time.Duration {
+	_, toKill := s.guard.timeLeft()
+	return toKill
+}
+
+// step does what the lease calls for, then handles one event, or waits until limit.
+func (s *supervisor) step(limit <-chan time.Time) {
 	var lost <-chan struct{}
 	if s.Lease.Context().Err() == nil {
 		lost = s.Lease.Context().Done()
@@ -102,8 +110,11 @@ func (s *supervisor) step(limit time.Duration) {
 	s.take(due)
 
 	select {
-	case <-time.After(min(next, limit)):
+	case <-time.After(next):
+	case <-limit:
 	case <-lost:
+	case <-s.Votes.renewed:
+		s.group.killAfter(s.timeToKill)
 	case sig := <-s.Signals:
 		s.group.forward(sig)
 	case change := <-s.group.changes:
@@ -127,7 +138,7 @@ func (s *supervisor) take(due action) {
 // stopped: even a TERM handler would run beside the next holder.
 func (s *supervisor) mayResume() bool {
 	if s.Lease.Context().Err() == nil {
-		_ = s.Lease.Extend(s.Lease.Context()) // the guard reads the outcome from the lease
+		_ = s.Lease.Extend(s.Lease.Context()) // the guard reads the outcome from the votes
 	}
 	if due, _ := s.guard.check(); due == kill || s.Lease.Context().Err() != nil {
 		s.take(kill)
@@ -138,7 +149,7 @@ func (s *supervisor) mayResume() bool {
 
 // endLeftovers waits for what outlived the command. It reports whether that took force, and whether force failed.
 func (s *supervisor) endLeftovers() (forced, survived bool) {
-	for start := time.Now(); !s.group.empty(); s.step(leftoverPoll) {
+	for start := time.Now(); !s.group.empty(); s.step(time.After(leftoverPoll)) {
 		switch waited := time.Since(start); {
 		case waited > leftoverLimit:
 			return true, true

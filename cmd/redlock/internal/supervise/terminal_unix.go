@@ -49,13 +49,6 @@ func (t *terminal) lendable() bool {
 	return t.heldBy(syscall.Getpgrp()) && term.IsTerminal(syscall.Stdin) && !piped
 }
 
-// lendAtStart has the new process take the terminal before its first instruction.
-func (t *terminal) lendAtStart(attr *syscall.SysProcAttr) {
-	if t.lendable() {
-		attr.Foreground, attr.Ctty, t.lent = true, t.fd, true
-	}
-}
-
 func (t *terminal) lend(group int) {
 	t.lent = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) == nil
 }
