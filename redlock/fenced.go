@@ -3,11 +3,13 @@ package redlock
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
+	"github.com/quorumlock/quorumlock/redlock/internal/transport"
 )
 
 var fencedScript = redis.NewScript(script.Fenced.Source)
@@ -33,8 +35,13 @@ func fenced(ctx context.Context, c redis.Scripter, key string, token int64, valu
 	if token <= 0 || token >= protocol.MaxToken {
 		return "", fmt.Errorf("redlock: token %d is not between 1 and 2^53", token)
 	}
+	if transport.IsNil(c) {
+		return "", fmt.Errorf("redlock: fenced value %q: the client is nil", key)
+	}
 	reply, err := fencedScript.Run(ctx, c, []string{key}, append([]any{token}, value...)...).StringSlice()
 	switch {
+	case err != nil && strings.Contains(err.Error(), "WRONGTYPE"):
+		return "", fmt.Errorf("redlock: %q is no fenced value, which is a hash; use a new key, or delete this one and store its value with FencedSet (%w)", key, err)
 	case err != nil:
 		return "", fmt.Errorf("redlock: fenced value %q: %w", key, err)
 	case len(reply) != 2:

@@ -36,14 +36,17 @@ func ParseAddress(addr string) (Address, error) {
 	if _, quotesNothing := errors.AsType[queryError](err); !quotesNothing {
 		_, err = parseURL(shown)
 		if _, queryIsGone := errors.AsType[queryError](err); err == nil || queryIsGone {
-			err = errors.New("its user, password or query is not valid; check the options' names, and escape special characters as in a URL")
+			err = errors.New("its user, password or query is not valid; check the options' names, and write the login " + howToEscape)
 		}
 	}
 	return parsed, fmt.Errorf("address %q: %w", shown, err)
 }
 
 var errSettings = errors.New("it has key=value settings, and is not shown as they may hold a password;" +
-	" write host:port, or rediss://:password@host:port with special characters escaped as in a URL")
+	" write host:port, or rediss://:password@host:port, " + howToEscape)
+
+// howToEscape is a rule that works for every password, wherever it stands in a URL.
+const howToEscape = "with every character of the password but letters and digits escaped, as %5E for ^"
 
 // queryError is a fault in a URL's query, in words that quote none of it.
 type queryError string
@@ -68,6 +71,9 @@ func parseURL(addr string) (a Address, err error) {
 	u, err := url.Parse(addr)
 	if err != nil {
 		return a, errors.Unwrap(err)
+	}
+	if err := checkSizes(u.Query()); err != nil {
+		return a, err
 	}
 	if u.Scheme == "unix" && u.Fragment == "" {
 		a.server, err = redis.ParseURL(addr)
@@ -111,6 +117,26 @@ func parseURL(addr string) (a Address, err error) {
 		a.server, err = redis.ParseURL(u.String())
 	}
 	return a, err
+}
+
+// sizeOption matches the options by which go-redis allocates, and panics if it cannot.
+var sizeOption = regexp.MustCompile(`^(pipeline_)?((read|write)_buffer_size|pool_size|(min_idle|max_idle|max_active)_conns|max_concurrent_dials)$`)
+
+func checkSizes(query url.Values) error {
+	const mostConnections, mostBytes = 1 << 16, 1 << 24
+	for name, values := range query {
+		limit := int64(mostConnections)
+		if strings.Contains(name, "buffer") {
+			limit = mostBytes
+		}
+		for _, value := range values {
+			size, _ := strconv.ParseInt(value, 10, 64) // go-redis reports what is no number
+			if sizeOption.MatchString(name) && (size > limit || size < -limit) {
+				return queryError(fmt.Sprintf("%s is out of range; the limit is %d", name, limit))
+			}
+		}
+	}
+	return nil
 }
 
 func parseSentinelURL(addr string) (*redis.FailoverOptions, error) {

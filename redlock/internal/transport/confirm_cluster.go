@@ -137,7 +137,7 @@ func (n *Node) askMaster(ctx context.Context, slot int) ballot {
 	view, err := within(ctx, func() (slotMap, error) {
 		// A member that does not redirect the key is the slot's owner in its own view, which gives its id.
 		// These refusals come only from the owner.
-		if err := touch(ctx, member, key); err != nil && !mentions(err, "ASK ", "NOREPLICAS", "MISCONF") {
+		if err := touch(ctx, member, key); err != nil && !slotIsMoving(err) && !mentions(err, "NOREPLICAS", "MISCONF") {
 			return nil, err
 		}
 		return member.ClusterSlots(ctx).Result()
@@ -172,7 +172,6 @@ func (n *Node) slotOwner(ctx context.Context) (*redis.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.tried.Store(&owner.Options().Addr)
 	owner = owner.WithTimeout(n.NodeTimeout)
 	err = touch(ctx, owner, absentKey(n.Keyspace))
 	addr, moved := redis.IsMovedError(err)
@@ -192,6 +191,5 @@ func (n *Node) slotOwner(ctx context.Context) (*redis.Client, error) {
 	if owner == nil {
 		return nil, cmp.Or(err, error(errMigrating))
 	}
-	n.tried.Store(&addr)
 	return owner, nil
 }

@@ -83,7 +83,15 @@ func (d dialer) openTLS(ctx, lifetime context.Context, addr string, settings *tl
 		_ = socket.Close()
 		return nil, fmt.Errorf("TLS with %s: %w", addr, err)
 	}
-	return secured, nil
+	return tlsSocket{secured}, nil
+}
+
+// tlsSocket does not report a goodbye that came too late for the server, which would fail the locker's Close.
+type tlsSocket struct{ *tls.Conn }
+
+func (s tlsSocket) Close() error {
+	_ = s.Conn.Close() // the socket closes either way
+	return nil
 }
 
 func (d dialer) open(ctx, lifetime context.Context, network, addr string) (net.Conn, error) {

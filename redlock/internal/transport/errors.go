@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,14 @@ var (
 	errBlind      = &Mistake{
 		Problem: "scripts may not call INFO there, so a restart or a failover would go unseen", Unsafe: true, incurable: true,
 		Remedy: "grant +info, or use WithoutQuarantine (--no-quarantine), with which a restart or a failover can give two holders",
+	}
+	errNoTime = &Mistake{
+		Problem: "scripts may not call TIME there, and the lock needs the server's clock", incurable: true,
+		Remedy: "use a service that lets them",
+	}
+	errUndeclared = &Mistake{
+		Problem: "the server refuses keys that a script has not declared, and the waiting line has such keys", incurable: true,
+		Remedy: "allow them; on Dragonfly, with --default_lua_flags=allow-undeclared-keys",
 	}
 	errNoDialer = &Mistake{
 		Problem: "the server replicates, and the client does not show how to open the new connection that confirms a master", incurable: true,
@@ -93,14 +102,22 @@ func keyDenied(err error) bool {
 	return err != nil && redis.HasErrorPrefix(err, "NOPERM") && mentions(err, " key")
 }
 
+func slotIsMoving(err error) bool {
+	_, asked := redis.IsAskError(err)
+	return asked || mentions(err, "TRYAGAIN", "non local key", "during rehashing") // the last two are for a key that is not declared
+}
+
 // diagnose is Explain for a whole call, and may ask the node more.
 func (n *Node) diagnose(ctx context.Context, err error) *script.Failure {
-	if n.cluster != nil && !mentions(err, "TRYAGAIN") {
+	if n.cluster != nil && !slotIsMoving(err) {
 		// The slot may have a new master. With retries off, go-redis would not look.
 		n.cluster.ReloadState(ctx)
 	}
 	if mentions(err, "unknown command") && n.isSentinel(ctx) {
 		return &script.Failure{Err: errSentinel, Incurable: true}
+	}
+	if mentions(err, notFromScripts) {
+		err = cmp.Or(n.probe(ctx), err)
 	}
 	return n.Explain(err)
 }
@@ -147,14 +164,16 @@ func (n *Node) Explain(err error) *script.Failure {
 	case mentions(err, "x509: "):
 		return &script.Failure{Err: err, Incurable: neverWorked}
 	case timedOut(err) || errors.Is(err, redis.ErrPoolTimeout):
-		return &script.Failure{Err: &timeoutError{fmt.Errorf("%w: %w", n.Silence(nil), err)}}
+		return &script.Failure{Err: &timeoutError{fmt.Errorf("%w: %w", n.silence(nil), err)}}
 	case n.cluster == nil && mentions(err, "CLUSTERNODE", "CLUSTERDOWN", "CROSSSLOT", "MOVED "):
 		return &script.Failure{Err: errClusterMember, Incurable: true}
 	case mentions(err, "cluster support disabled"):
 		return &script.Failure{Err: errNoCluster, Incurable: true}
 	case mentions(err, "Hash slot not served", "cluster has no nodes"):
 		return &script.Failure{Err: errUnserved}
-	case mentions(err, "TRYAGAIN", "ASK ", "non local key"): // the last is for a key that is not declared
+	case refusesUndeclaredKeys(err):
+		return n.Explain(errUndeclared)
+	case slotIsMoving(err):
 		return &script.Failure{Err: errMigrating}
 	case mentions(err, "NOAUTH", "Protocol error: unauthenticated"): // Redis does not even read a long command before a login
 		return n.loginFailure(err, "NOAUTH the server needs a password")
@@ -169,17 +188,17 @@ func (n *Node) Explain(err error) *script.Failure {
 	}
 	incurable := errors.Is(err, redis.ErrClosed) || mentions(err,
 		"NOPERM", "without any password configured", "user executing the script", "ACL failure",
-		"NEWFORMAT", "NODELIST", "TOKENLIMIT", "DB index is out of range")
+		"NEWFORMAT", "NODELIST", "TOKENLIMIT", "DB index is out of range", notFromScripts)
 	return &script.Failure{Err: err, Incurable: incurable}
 }
 
 func (n *Node) loginFailure(err error, problem string) *script.Failure {
-	m := &Mistake{Problem: problem, Remedy: "give the right user and password, in a URL as user:password@host"}
+	m := &Mistake{Problem: problem, Remedy: "give the right login, in a URL as user:password@host or :password@host, " + howToEscape}
 	switch {
 	case n.Sentinel && mentions(err, allSentinels):
-		m.Remedy = "it is the Sentinels that refuse: their login goes before the URL's @, and the master's in its query, as username and password"
+		m.Remedy = "it is the Sentinels that refuse: their login goes before the URL's @, and the master's in its query, as username and password, " + howToEscape
 	case n.Sentinel:
-		m.Remedy = "it is the master that refuses: its login goes in the URL's query, as username and password"
+		m.Remedy = "it is the master that refuses: its login goes in the URL's query, as username and password, " + howToEscape
 	}
 	return &script.Failure{Err: m, Incurable: !n.answered.Load()}
 }
@@ -189,7 +208,28 @@ type timeoutError struct{ error }
 func (e *timeoutError) Unwrap() error { return e.error }
 
 // Silence is the error of a node that did not answer in time. last is its last error, or nil.
-func (n *Node) Silence(last error) error {
+func (n *Node) Silence(last error) error { return n.atOwnMaster(n.silence(last)) }
+
+// atOwnMaster adds the address that the client uses for the node, where the node's label is another.
+func (n *Node) atOwnMaster(err error) error {
+	if _, named := errors.AsType[*memberError](err); named {
+		return err
+	}
+	if n.group != nil && n.group.master() != "" {
+		return atMaster(n.group.master(), err)
+	}
+	if n.cluster == nil {
+		return err
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel() // only the map that the client has already
+	if owner, noMap := n.cluster.MasterForKey(ended, n.Meta()); noMap == nil {
+		return atMaster(owner.Options().Addr, err)
+	}
+	return err
+}
+
+func (n *Node) silence(last error) error {
 	text := fmt.Sprintf("no answer within the node timeout of %s", n.NodeTimeout)
 	if full := n.Congestion(); full != nil {
 		return fmt.Errorf("%s: %w", text, full)

@@ -34,18 +34,20 @@ func TestWhichErrorsWaitingCanCure(t *testing.T) {
 	for err, incurable := range map[error]bool{
 		io.EOF: false, errRefused: false, errTimeout: false, redis.ErrPoolTimeout: false, redis.ErrClosed: true,
 
-		serverError("LOADING Redis is loading the dataset in memory"):              false,
-		serverError("OOM command not allowed when used memory > 'maxmemory'"):      false,
-		serverError("READONLY You can't write against a read only replica."):       false,
-		serverError("NOAUTH Authentication required."):                             true,
-		serverError("WRONGPASS invalid username-password pair"):                    true,
-		serverError("NOPERM this user has no permissions to run 'evalsha'"):        true,
-		serverError("ERR The user executing the script can't run this command"):    true,
-		serverError("ERR DB index is out of range"):                                true,
-		serverError("NEWFORMAT the node stores format 2"):                          true,
-		serverError("NODELIST this client lists 3 nodes"):                          true,
-		serverError("TOKENLIMIT the fencing token would reach 2^53"):               true,
-		errors.New("tls: failed to verify certificate: x509: certificate expired"): true,
+		serverError("LOADING Redis is loading the dataset in memory"):                 false,
+		serverError("OOM command not allowed when used memory > 'maxmemory'"):         false,
+		serverError("READONLY You can't write against a read only replica."):          false,
+		serverError("ERR undeclared keys were accessed during rehashing of the slot"): false,
+		serverError("ERR script tried accessing undeclared key"):                      true,
+		serverError("NOAUTH Authentication required."):                                true,
+		serverError("WRONGPASS invalid username-password pair"):                       true,
+		serverError("NOPERM this user has no permissions to run 'evalsha'"):           true,
+		serverError("ERR The user executing the script can't run this command"):       true,
+		serverError("ERR DB index is out of range"):                                   true,
+		serverError("NEWFORMAT the node stores format 2"):                             true,
+		serverError("NODELIST this client lists 3 nodes"):                             true,
+		serverError("TOKENLIMIT the fencing token would reach 2^53"):                  true,
+		errors.New("tls: failed to verify certificate: x509: certificate expired"):    true,
 	} {
 		assert.Equal(t, incurable, plainNode().Explain(err).Incurable, "%v", err)
 	}

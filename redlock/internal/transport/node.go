@@ -34,8 +34,6 @@ type Node struct {
 	// group is set if the Sentinels can be asked.
 	group  *sentinelGroup
 	prefix string
-	// tried is the address of the Cluster's member that was last taken for the slot's owner.
-	tried *atomic.Pointer[string]
 	*confirmer
 	// poolSize is 0 if it is not known.
 	poolSize int
@@ -97,7 +95,6 @@ func Nodes(clients []redis.UniversalClient, s Settings) ([]*Node, error) {
 			vote := *n
 			vote.Keyspace, vote.HashSlot, vote.Label = script.ClusterKeyspace(s.Prefix, slot), slot, fmt.Sprintf("%s slot %d", n.Label, slot)
 			vote.confirmer = newConfirmer()
-			vote.tried = new(atomic.Pointer[string])
 			nodes = append(nodes, &vote)
 		}
 	}
@@ -145,6 +142,9 @@ func newNode(i int, client redis.UniversalClient, s Settings) (*Node, error) {
 		}
 		addrs, n.tls = n.cluster.Options().Addrs, n.cluster.Options().TLSConfig != nil
 	case inner.Type() == reflect.TypeFor[*redis.Client]():
+		if inner.Elem().IsZero() {
+			return nil, fmt.Errorf("node %d is a %s that no constructor made", i, inner.Type())
+		}
 		plain := (*redis.Client)(inner.UnsafePointer())
 		n.pool = sync.OnceValue(func() *redis.Client { return plain.WithTimeout(s.NodeTimeout) })
 		options := plain.Options()
@@ -163,6 +163,11 @@ func newNode(i int, client redis.UniversalClient, s Settings) (*Node, error) {
 		n.Label = redact(addrs[0])
 	}
 	return n, nil
+}
+
+// IsNil reports a client that is nil, or a nil pointer, on which any call would panic.
+func IsNil(client redis.Scripter) bool {
+	return !unwrap(reflect.ValueOf(client), maxWrappers).IsValid()
 }
 
 const maxWrappers = 16

@@ -51,17 +51,32 @@ func (s *Sender) Send(b script.Batch) *script.Result {
 		err = s.sendAllowed(ctx, b, err)
 	}
 	if err != nil {
+		if timedOut(err) {
+			err = s.node.atOwnMaster(err) // the error of a context names nobody
+		}
 		s.result.Fail(s.node.diagnose(ctx, err))
 	}
-	for i := range s.result.Replies {
-		if reply := &s.result.Replies[i]; reply.Failure != nil {
-			reply.Failure = s.node.Explain(reply.Failure.Err)
-		}
-	}
+	s.explainReplies(ctx)
 	if s.result.Marker != nil {
 		s.node.sawReply(s.result.Marker.Run)
 	}
 	return &s.result
+}
+
+func (s *Sender) explainReplies(ctx context.Context) {
+	var refusal *script.Failure // finding its cause takes a call, so the requests share it
+	for i := range s.result.Replies {
+		switch reply := &s.result.Replies[i]; {
+		case reply.Failure == nil:
+		case !mentions(reply.Failure.Err, notFromScripts):
+			reply.Failure = s.node.Explain(reply.Failure.Err)
+		case refusal == nil:
+			refusal = s.node.diagnose(ctx, reply.Failure.Err)
+			fallthrough
+		default:
+			reply.Failure = refusal
+		}
+	}
 }
 
 func (s *Sender) try(ctx context.Context, b script.Batch) error {

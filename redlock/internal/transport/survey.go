@@ -73,6 +73,9 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 		e.ClockOffset = clock.Sub(start.Add(e.RoundTrip / 2))
 	}
 
+	if err := n.probe(ctx); err != nil {
+		return err
+	}
 	s := n.NewSender()
 	n.EncodeCheck(&s.call, rand.Int64())
 	if text, err = s.run(ctx); err == nil {

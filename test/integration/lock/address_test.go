@@ -61,10 +61,14 @@ func tlsFleet(t *testing.T) (f *fleet, certFile string) {
 	return newFleet(t, 1, testfleet.WithConfig(config)), config.TLSCertFile
 }
 
-func selfSigned(t *testing.T) servers.Config {
+// selfSigned makes a certificate for the given names, or else for 127.0.0.1.
+func selfSigned(t *testing.T, names ...string) servers.Config {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(long), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	if len(names) > 0 {
+		template.DNSNames, template.IPAddresses = names, nil
+	}
 	template.Subject.CommonName, template.NotBefore = "redlock test", time.Now().Add(-long) // for the members of a Cluster, which check each other
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(t, err)

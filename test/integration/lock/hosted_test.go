@@ -11,21 +11,32 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// denyInfo goes before a script, and makes INFO fail in it as it does on some hosted servers.
-// No setting of Redis does that and leaves the command to clients.
-const denyInfo = `local redis = (function(real)
-  local refusal = {err = 'ERR This Redis command is not allowed from script'}
-  return setmetatable({
-    call = function(name, ...) if name:lower() == 'info' then error(refusal) end return real.call(name, ...) end,
-    pcall = function(name, ...) if name:lower() == 'info' then return refusal end return real.pcall(name, ...) end,
-  }, {__index = real})
+// intercept returns Lua that goes before a script, and has answer(name, ...) stand in for the server
+// whenever it returns something. No setting of Redis makes it behave as hosted servers do.
+func intercept(answer string) string {
+	return `local redis = (function(real)
+  local function answer(name, ...) ` + answer + ` end
+  local function try(name, ...) return answer(name:lower(), ...) or real.pcall(name, ...) end
+  local function call(...)
+    local reply = try(...)
+    if type(reply) == 'table' and reply.err then error(reply) end
+    return reply
+  end
+  return setmetatable({call = call, pcall = try}, {__index = real})
 end)(redis)
 `
+}
 
-// hostedFleet is one node behind a proxy that rewrites every script with denyInfo.
-func hostedFleet(t *testing.T) *fleet {
+func denyInScripts(command string) string {
+	return intercept(`if name == '` + command + `' then return {err = 'ERR This Redis command is not allowed from script'} end`)
+}
+
+// hostedFleet is one node behind a proxy that puts preamble before every script.
+func hostedFleet(t *testing.T, preamble string) *fleet {
 	f := newFleet(t, 1)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -37,13 +48,13 @@ func hostedFleet(t *testing.T) *fleet {
 			if err != nil {
 				return
 			}
-			go rewriteScripts(client, f.Servers[0].Addr())
+			go rewriteScripts(client, f.Servers[0].Addr(), preamble)
 		}
 	}()
 	return f
 }
 
-func rewriteScripts(client net.Conn, addr string) {
+func rewriteScripts(client net.Conn, addr, preamble string) {
 	defer client.Close()
 	node, err := net.Dial("tcp", addr)
 	if err != nil {
@@ -59,7 +70,7 @@ func rewriteScripts(client net.Conn, addr string) {
 		}
 		if name := strings.ToLower(args[0]); name == "eval" || name == "eval_ro" {
 			at := len(shebang.FindString(args[1]))
-			args[1] = args[1][:at] + denyInfo + args[1][at:]
+			args[1] = args[1][:at] + preamble + args[1][at:]
 		}
 		out := fmt.Appendf(nil, "*%d\r\n", len(args))
 		for _, arg := range args {
@@ -96,7 +107,7 @@ func readCommand(r *bufio.Reader) ([]string, error) {
 // cannot: eviction shows, restarts do not, and no ACL would change that.
 func TestInfoDeniedInScriptsOnly(t *testing.T) {
 	t.Parallel()
-	f := hostedFleet(t)
+	f := hostedFleet(t, denyInScripts("info"))
 	l := f.locker().warm()
 	f.configure("maxmemory-policy", "volatile-lru")
 	f.configure("maxmemory", "1gb")
@@ -110,4 +121,24 @@ func TestInfoDeniedInScriptsOnly(t *testing.T) {
 	assert.True(t, blind.Unsafe)
 	assert.NotContains(t, blind.Problem, "eviction", "the policy is in plain sight")
 	assert.NotEqual(t, "grant +info", blind.Remedy, "the user has it")
+}
+
+func TestAServiceThatCannotRunTheLockIsNamed(t *testing.T) {
+	t.Parallel()
+	// The refusal is Dragonfly's.
+	declaredKeysOnly := intercept(`
+	  if name == 'info' or name == 'time' then return end
+	  for _, key in ipairs(KEYS) do if key == ... then return end end
+	  return {err = 'ERR script tried accessing undeclared key'}`)
+	for want, preamble := range map[string]string{"may not call TIME": denyInScripts("time"), "allow-undeclared-keys": declaredKeysOnly} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			f := hostedFleet(t, preamble)
+			l := f.locker(redlock.WithoutQuarantine())
+			health := l.check()
+			assert.NotContains(t, finding(t, health, f.Addrs[0], want).Remedy, "password")
+			assert.Zero(t, health.Voting)
+			_ = requireWaitEndsEarly(t, l, want)
+		})
+	}
 }
