@@ -1,13 +1,9 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,12 +19,12 @@ import (
 type fleet struct {
 	flags *pflag.FlagSet
 
-	nodes                     []string
-	caFile, certFile, keyFile string
-	prefix, clusterSlots      string
-	rejoinDelay, nodeTimeout  time.Duration
-	driftFactor               float64
-	strict, noQuarantine      bool
+	nodes                    []string
+	credentials              credentials
+	prefix, clusterSlots     string
+	rejoinDelay, nodeTimeout time.Duration
+	driftFactor              float64
+	strict, noQuarantine     bool
 }
 
 func (f *fleet) addFlags(root *cobra.Command) {
@@ -36,9 +32,7 @@ func (f *fleet) addFlags(root *cobra.Command) {
 	f.flags = pflag.NewFlagSet("fleet", pflag.ContinueOnError)
 	f.flags.StringArrayVar(&f.nodes, "nodes", nil, "`list` of independent Redis nodes, or one Cluster")
 	f.flags.StringVar(&f.clusterSlots, "cluster-slots", "", "`list` of the hash slots that vote in a Cluster")
-	f.flags.StringVar(&f.caFile, "ca-file", "", "PEM `file` of the CAs to trust for rediss://")
-	f.flags.StringVar(&f.certFile, "cert-file", "", "PEM `file` with a client certificate")
-	f.flags.StringVar(&f.keyFile, "key-file", "", "PEM `file` with that certificate's key")
+	f.credentials.addFlags(f.flags)
 	f.flags.StringVar(&f.prefix, "prefix", "lock:", "start of every key")
 	f.flags.DurationVar(&f.rejoinDelay, "rejoin-delay", 30*time.Second, "quarantine after a restart")
 	f.flags.DurationVar(&f.nodeTimeout, "node-timeout", time.Second, "time a node has to answer")
@@ -87,13 +81,11 @@ func (f *fleet) open(opts ...redlock.Option) (*redlock.Locker, error) {
 	if f.noQuarantine {
 		opts = append(opts, redlock.WithoutQuarantine())
 	}
-	if f.caFile != "" || f.certFile != "" || f.keyFile != "" {
-		config, err := f.tlsConfig(addrs)
-		if err != nil {
-			return nil, err
-		}
-		opts = append(opts, redlock.WithTLSConfig(config))
+	secrets, err := f.credentials.options(addrs)
+	if err != nil {
+		return nil, err
 	}
+	opts = append(opts, secrets...)
 	return redlock.Open(addrs, opts...)
 }
 
@@ -124,7 +116,8 @@ func splitNodes(list string) ([]string, error) {
 	for i, addr := range addrs {
 		if mayHoldSecret(addr) {
 			return nil, fmt.Errorf("node %d is malformed (not shown, as it may hold a password): credentials go in a "+
-				"redis:// or rediss:// URL, not in key=value settings or flags, with commas, spaces and any of / ? # %% percent-encoded; "+
+				"redis:// or rediss:// URL, not in key=value settings or flags, with every character of the password that is not a letter or a digit "+
+				"percent-encoded; or put the password in a file, and give --password-file; "+
 				"further members of a Cluster or a Sentinel group go in its URL's query, each as addr=host:port", i+1)
 		}
 	}
@@ -143,32 +136,4 @@ func mayHoldSecret(addr string) bool {
 	at := strings.LastIndex(rest, "@")
 	hostAndPath, _, _ := strings.Cut(rest[at+1:], "?")
 	return strings.ContainsAny(rest[:at+1], "/?#") || strings.Contains(hostAndPath, "=")
-}
-
-var tlsScheme = regexp.MustCompile(`(?i)^(rediss|valkeys)(\+\w+)?://`)
-
-func (f *fleet) tlsConfig(addrs []string) (*tls.Config, error) {
-	// Somebody who names a CA expects encryption, and would get none.
-	if !slices.ContainsFunc(addrs, tlsScheme.MatchString) {
-		return nil, errors.New("a CA or a client certificate is given, but no node is a rediss:// URL")
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if f.caFile != "" {
-		pem, err := os.ReadFile(f.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("--ca-file: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", f.caFile)
-		}
-	}
-	if f.certFile != "" || f.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("--cert-file %q with --key-file %q: %w", f.certFile, f.keyFile, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }

@@ -3,18 +3,9 @@
 package main
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -113,43 +104,4 @@ func TestAConnectionStringIsRefusedUnseen(t *testing.T) {
 		}
 	}
 	assert.Equal(t, "reset-password=7", u.run("status", "--json", "reset-password=7").object(t)["name"])
-}
-
-func TestTLSWithAPrivateCA(t *testing.T) {
-	t.Parallel()
-	cert, key := writeCertificate(t)
-	u := newUserOfBlankNodes(t, 1, testfleet.WithConfig(servers.Config{TLSCertFile: cert, TLSKeyFile: key, Password: "pw",
-		Args: []string{"--tls-ca-cert-file", cert}}))
-	u = u.with(t, "REDLOCK_NODES=rediss://:pw@"+u.fleet.Addrs[0])
-
-	u.script("true", "--ca-file", cert).finish().requireExit(t, 0)
-	assert.Contains(t, u.script("true", "--wait", "0").finish().requireExit(t, exitNoQuorum).stderr.String(), "certificate")
-	assert.Contains(t, u.run("doctor", "--ca-file", key).requireExit(t, exitUsage).stderr.String(), "no PEM certificate")
-	assert.Contains(t, u.run("doctor", "--ca-file", "missing.pem").requireExit(t, exitUsage).stderr.String(), "missing.pem")
-
-	require.NoError(t, u.fleet.Servers[0].Client().ConfigSet(t.Context(), "tls-auth-clients", "yes").Err())
-	u = u.with(t, "REDLOCK_CA_FILE="+cert)
-	u.script("true", "--wait", "0").finish().requireExit(t, exitNoQuorum)
-	u.script("true", "--cert-file", cert, "--key-file", key).finish().requireExit(t, 0)
-}
-
-// writeCertificate makes one certificate that serves as the CA's, the server's and the client's.
-func writeCertificate(t *testing.T) (certFile, keyFile string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
-	}
-	template.Subject.CommonName = "redlock test"
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	require.NoError(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	require.NoError(t, err)
-
-	dir := t.TempDir()
-	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	require.NoError(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	require.NoError(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	return certFile, keyFile
 }
