@@ -85,8 +85,8 @@ Name the nodes in --nodes or REDLOCK_NODES, separated by commas, spaces or
 newlines: host, host:port, [::1]:6379, or a redis://, rediss:// or unix:// URL.
 A Cluster is redis+cluster://host:6379?addr=host2:6379, and a Sentinel group is
 redis+sentinel://host:26379?master_name=main&addr=host2:26379.
-Keep passwords in the variable, where ps does not show them. Each of the other
-flags for the nodes has a variable too, such as REDLOCK_CA_FILE for --ca-file.`,
+Keep passwords in the variable or in --password-file, where ps does not show
+them. Each flag for the nodes has a variable, as REDLOCK_CA_FILE for --ca-file.`,
 		Example: `  export REDLOCK_NODES=redis1,redis2,redis3
   redlock doctor
   redlock run backup -- ./backup.sh
@@ -98,7 +98,7 @@ flags for the nodes has a variable too, such as REDLOCK_CA_FILE for --ca-file.`,
 	var f fleet
 	f.addFlags(root)
 	root.AddCommand(newRunCommand(&f), newHoldCommand(&f), newStatusCommand(&f), newListCommand(&f),
-		newReleaseCommand(&f), newForgetCommand(&f), newRepairCommand(&f), newDoctorCommand(&f), newInitCommand(&f))
+		newReleaseCommand(&f), newForgetCommand(&f), newRepairCommand(&f), newDoctorCommand(&f), newInitCommand(&f), newServeCommand(&f))
 
 	// Left alone, help prints an unknown topic as it was typed, past the filter for passwords.
 	root.InitDefaultHelpCmd()
