@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 )
@@ -14,6 +13,8 @@ type leaseContext struct {
 	context.Context
 	lease  *Lease
 	cancel context.CancelCauseFunc
+	// nested are the turns of reentrant calls that are given this context.
+	nested *turns
 }
 
 // Err looks at the clock. After a pause the holder may run before the lease's timer does,
@@ -26,7 +27,7 @@ func (c *leaseContext) Err() error {
 	return c.Context.Err()
 }
 
-// leaseKey finds, in a context, the lease that a locker holds on a name.
+// leaseKey finds the nearest [leaseContext] of a locker's lease on a name.
 type leaseKey struct {
 	locker *Locker
 	name   string
@@ -34,49 +35,50 @@ type leaseKey struct {
 
 func (c *leaseContext) Value(key any) any {
 	if key == (leaseKey{c.lease.locker, c.lease.name}) {
-		return c.lease
+		return c
 	}
 	return c.Context.Value(key)
 }
 
-// String continues the description that the standard contexts give of their ancestry.
-func (c *leaseContext) String() string { return fmt.Sprint(c.Context) + c.lease.mark() }
-
-func (s *Lease) mark() string { return fmt.Sprintf(".Lease(%p)", s) }
-
-// leaseIn returns the lease on name that ctx comes from, unless its holder has given it up.
-func (l *Locker) leaseIn(ctx context.Context, name string) *Lease {
-	s, ok := ctx.Value(leaseKey{l, name}).(*Lease)
+// heldIn returns the context of this locker's lease on name, if ctx ends with it. The caller is
+// then the lease's holder. It returns nil for any other caller, who has to wait like the rest.
+func (l *Locker) heldIn(ctx context.Context, name string) (*leaseContext, error) {
+	outer, ok := ctx.Value(leaseKey{l, name}).(*leaseContext)
 	if !ok {
-		return nil
+		return nil, nil
 	}
-	if state, _ := s.outcome(); state == protocol.Released || state == protocol.HandedOver {
-		return nil
+	state, _ := outer.lease.outcome()
+	if state == protocol.Released || state == protocol.HandedOver {
+		return nil, nil
 	}
-	return s
+	switch tie := tieTo(ctx, outer); {
+	case tie == attached:
+		return outer, nil
+	case tie == unclear && state == protocol.Holding:
+		return nil, fmt.Errorf("%w: %q, perhaps by the caller itself: its context has that lease's values, but may not end with it; "+
+			"pass on the lease's context to act as its holder, or use context.WithoutCancel to wait", ErrHeld, name)
+	}
+	return nil, nil
 }
 
-// waitsForItself reports a ctx that ends with this locker's lease on name. Values pass
-// through context.WithoutCancel, so only a context's description tells where it was cut
-// loose. One that gives none is taken to be loose, and waits.
-func (l *Locker) waitsForItself(ctx context.Context, name string) bool {
-	described, ok := ctx.(fmt.Stringer)
-	if !ok || ctx.Done() == nil || ctx.Err() != nil {
-		return false
+// refuseOwnLock fails a call that is not reentrant, and would wait for its own caller.
+func (l *Locker) refuseOwnLock(ctx context.Context, call, name string, o *leaseOptions) error {
+	outer, err := l.heldIn(ctx, name)
+	switch {
+	case outer == nil:
+		return err
+	case ctx.Err() != nil:
+		return contextError(ctx)
+	case o.LimitsWait: // as when the wait has run out
+		return fmt.Errorf("%w: %q, by the caller itself; use Do, which is reentrant", ErrHeld, name)
 	}
-	s := l.leaseIn(ctx, name)
-	if s == nil {
-		return false
-	}
-	text := described.String()
-	at := strings.LastIndex(text, s.mark())
-	return at >= 0 && !strings.Contains(text[at:], ".WithoutCancel")
+	return fmt.Errorf("redlock: %s would wait forever for %q, which its caller holds; use Do, which is reentrant", call, name)
 }
 
 // bind makes the end of the lease call cancel, which ends ctx. It needs s.mu.
 // The call is direct: through context.AfterFunc, ctx could outlive the keys.
 func (s *Lease) bind(ctx context.Context, cancel context.CancelCauseFunc) *leaseContext {
-	c := &leaseContext{Context: ctx, lease: s, cancel: cancel}
+	c := &leaseContext{Context: ctx, lease: s, cancel: cancel, nested: &s.nested}
 	if s.state == protocol.Holding {
 		s.contexts = append(s.contexts, c)
 	} else {
@@ -86,7 +88,7 @@ func (s *Lease) bind(ctx context.Context, cancel context.CancelCauseFunc) *lease
 }
 
 // within returns a child of ctx that also ends with the lease. The caller must call stop.
-func (s *Lease) within(ctx context.Context) (child context.Context, stop func()) {
+func (s *Lease) within(ctx context.Context) (child *leaseContext, stop func()) {
 	inner, cancel := context.WithCancelCause(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,5 +98,16 @@ func (s *Lease) within(ctx context.Context) (child context.Context, stop func())
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.contexts = slices.DeleteFunc(s.contexts, func(other *leaseContext) bool { return other == c })
+	}
+}
+
+// enter returns the context for a function that runs under the lease, and whose reentrant calls
+// take the given turns. The caller must call leave, which ends the context and waits for those calls.
+func (s *Lease) enter(ctx context.Context, nested *turns) (_ context.Context, leave func()) {
+	c, stop := s.within(ctx)
+	c.nested = nested
+	return c, func() {
+		stop()
+		nested.close()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
 const maxNames = 1024
@@ -32,32 +33,39 @@ func (l *Locker) DoAll(ctx context.Context, names []string, fn func(context.Cont
 		wanted    []part
 		lastOuter string
 	)
+	m, inner, began := l.newComposite(ctx, o), ctx, time.Now()
 	for _, name := range names {
-		s, err := l.reenter(ctx, name, o)
-		switch {
-		case err != nil:
+		held, err := l.reenter(ctx, name, o)
+		if err != nil {
 			return err
-		case s != nil:
-			outer, lastOuter = append(outer, s), name
-		default:
-			wanted = append(wanted, part{name: name, key: l.prefix + name})
 		}
+		if held == nil {
+			wanted = append(wanted, part{name: name, key: l.prefix + name})
+			continue
+		}
+		// Turns are taken in the order of the names, and before any lock, so siblings cannot deadlock.
+		var leave func()
+		if inner, leave, err = held.enterNested(inner, o, began); err != nil {
+			return err
+		}
+		defer leave()
+		outer, lastOuter = append(outer, held.lease), name
 	}
 	if ctx.Err() != nil {
 		return contextError(ctx)
 	}
 
-	m, own := l.newComposite(ctx, o), make([]*Lease, len(wanted))
+	own := make([]*Lease, len(wanted))
 	defer m.release(own...)
 	if err := m.takeAll(wanted, own, lastOuter); err != nil {
 		return err
 	}
-	for _, s := range outer { // one may have ended during the wait, which need not end ctx
+	for _, s := range outer { // one may have lapsed during the wait
 		if err := s.over(); err != nil {
 			return err
 		}
 	}
-	err = runUnder(ctx, slices.Concat(outer, own), fn)
+	err = runUnder(inner, outer, own, fn)
 	for _, s := range outer {
 		err = s.withEnd(err)
 	}
@@ -135,12 +143,16 @@ func (m *composite) tryMissing(parts []part, held []*Lease) (first int, refusal 
 	return first, refusal
 }
 
-func runUnder(ctx context.Context, leases []*Lease, fn func(context.Context, map[string]*Lease) error) error {
+// runUnder calls fn with a context that ends with any of the leases. ctx does so for those in outer.
+func runUnder(ctx context.Context, outer, own []*Lease, fn func(context.Context, map[string]*Lease) error) error {
+	for _, s := range own {
+		var leave func()
+		ctx, leave = s.enter(ctx, &s.nested)
+		defer leave()
+	}
+	leases := slices.Concat(outer, own)
 	byName := make(map[string]*Lease, len(leases))
 	for _, s := range leases {
-		var stop func()
-		ctx, stop = s.within(ctx)
-		defer stop()
 		byName[s.name] = s
 	}
 	return fn(leasesContext{ctx, leases}, byName)
@@ -158,5 +170,3 @@ func (c leasesContext) Err() error {
 	}
 	return c.Context.Err()
 }
-
-func (c leasesContext) String() string { return fmt.Sprint(c.Context) }

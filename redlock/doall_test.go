@@ -15,7 +15,7 @@ func TestDoAllDoesNotRunAfterItsCallersLeaseHasEnded(t *testing.T) {
 		outer := mustAcquire(t, l, WithTTL(100*time.Millisecond), WithoutRenewal())
 		synctest.Wait()
 		fleet.slow(500 * time.Millisecond)
-		err := l.DoAll(context.WithoutCancel(outer.Context()), []string{"name", "other"}, func(context.Context, map[string]*Lease) error {
+		err := l.DoAll(outer.Context(), []string{"name", "other"}, func(context.Context, map[string]*Lease) error {
 			t.Error("fn ran without one of its names")
 			return nil
 		})

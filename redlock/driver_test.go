@@ -133,7 +133,7 @@ func TestCloseWaitsForAReleaseUnderWay(t *testing.T) {
 	})
 }
 
-func TestANestedDoThatOutlivesTheOuterReportsTheLoss(t *testing.T) {
+func TestDoWaitsForANestedDoThatStillRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, _ := newFakeFleet(t)
 		nested := make(chan error)
@@ -148,7 +148,7 @@ func TestANestedDoThatOutlivesTheOuterReportsTheLoss(t *testing.T) {
 			synctest.Wait()
 			return nil
 		}))
-		require.ErrorIs(t, <-nested, ErrLost)
+		require.NoError(t, <-nested, "the lease lasted until it returned")
 	})
 }
 

@@ -27,6 +27,8 @@ type Lease struct {
 	withheld *withheld
 	// lapsesAt lets a context check the time without the locker's mutex.
 	lapsesAt atomic.Int64
+	// nested are the turns of the outermost reentrant calls.
+	nested turns
 
 	// mu is taken after the locker's mutex.
 	mu    sync.Mutex
@@ -117,7 +119,7 @@ func (s *Lease) Context() context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx == nil {
-		s.ctx = s.bind(context.WithCancelCause(context.WithoutCancel(s.values)))
+		s.ctx = s.bind(context.WithCancelCause(borrowValues(s.values)))
 	}
 	return s.ctx
 }

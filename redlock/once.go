@@ -33,8 +33,9 @@ func (l *Locker) Once(ctx context.Context, id string, keep time.Duration, fn fun
 		return false, errNilFunc
 	case o.share.one:
 		return false, fmt.Errorf("redlock: Once does not take %s: a job that runs once has one holder", o.share)
-	case l.leaseIn(ctx, id) != nil:
-		return false, fmt.Errorf("redlock: Once would wait forever for %q, which its caller holds", id)
+	}
+	if err := l.refuseOwnLock(ctx, "Once", id, o); err != nil {
+		return false, err
 	}
 
 	o.Once = true

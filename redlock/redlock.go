@@ -19,7 +19,6 @@ package redlock
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 )
@@ -34,16 +33,14 @@ import (
 //
 // Acquire is not reentrant. If ctx ends with this locker's lease on the same name, the wait
 // could never succeed, so it fails at once. Under [context.WithoutCancel] it waits as usual.
+// [Locker.Do] says which contexts count.
 func (l *Locker) Acquire(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
 	o, err := l.newLeaseOptions(name, defaultTTL, opts)
 	if err != nil {
 		return nil, err
 	}
-	if o.waits() && l.waitsForItself(ctx, name) {
-		if o.LimitsWait { // as when the wait has run out
-			return nil, fmt.Errorf("%w: %q, by the caller itself; use Do, which is reentrant", ErrHeld, name)
-		}
-		return nil, fmt.Errorf("redlock: Acquire would wait forever for %q, which its caller holds; use Do, which is reentrant", name)
+	if err := l.refuseOwnLock(ctx, "Acquire", name, o); err != nil && o.waits() {
+		return nil, err
 	}
 	return l.acquire(ctx, name, o)
 }

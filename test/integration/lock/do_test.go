@@ -137,7 +137,7 @@ func TestDoDoesNotReenterAnEndedLease(t *testing.T) {
 
 	lost := l.take("lost", redlock.WithTTL(glance), redlock.WithoutRenewal())
 	_ = awaitLoss(t, lost)
-	err := l.Do(context.WithoutCancel(lost.Context()), "lost", mustNotRun)
+	err := l.Do(lost.Context(), "lost", mustNotRun)
 	assert.ErrorIs(t, err, redlock.ErrLost)
 	assert.NotErrorIs(t, err, errWork)
 }
