@@ -11,14 +11,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func benchLocker(b *testing.B) *redlock.Locker {
-	locker, err := redlock.New(testfleet.Start(b, 5).Clients())
+	nodes := testfleet.Start(b, 5).Clients()
+	testlock.Init(b, nodes)
+	locker, err := redlock.New(nodes)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, locker.Close()) })
-	require.NoError(b, cycle(locker, "founding"))
+	require.NoError(b, cycle(locker, "warm-up"))
 	b.ReportAllocs()
 	b.ResetTimer()
 	return locker

@@ -31,6 +31,8 @@ type Status struct {
 	TimeLeft time.Duration
 	// Waiters is the number of lockers in line. The goroutines of one locker count once.
 	Waiters int
+	// Permits is the n of [WithPermits] while a permit is held, and PermitsHeld is how many are.
+	Permits, PermitsHeld int
 	// DoneLeft is how long the job of this name stays done for [Locker.Once], or 0 if it is not.
 	DoneLeft time.Duration
 	// Nodes is in the order of the locker's nodes.

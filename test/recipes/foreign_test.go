@@ -13,11 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func TestRedsyncAndThisLockExcludeEachOther(t *testing.T) {
 	ctx, nodes := t.Context(), testfleet.Start(t, 3).Clients()
+	testlock.Init(t, nodes, redlock.WithPrefix(""))
 	locker, err := besideRedsync(nodes)
 	require.NoError(t, err)
 	defer locker.Close()

@@ -14,12 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // hosts returns a fleet and three lockers on it that share nothing else.
 func hosts(t *testing.T, opts ...redlock.Option) (*testfleet.Fleet, []*redlock.Locker) {
 	fleet := testfleet.Start(t, 3)
+	testlock.Init(t, fleet.Clients(), opts...)
 	lockers := make([]*redlock.Locker, 3)
 	for i := range lockers {
 		locker, err := redlock.Open(fleet.Addrs, append(opts, redlock.WithNodeTimeout(10*time.Second))...)

@@ -5,16 +5,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func TestSpreadUsesEveryMasterAndStillExcludes(t *testing.T) {
 	t.Parallel()
 	cluster := testfleet.StartCluster(t, testfleet.WithShape(6, 0))
+	for _, slots := range slotGroups {
+		testlock.Init(t, []redis.UniversalClient{cluster.Client()}, redlock.WithClusterSlots(slots...))
+	}
 	var processes [2]spread
 	for i := range processes {
 		var err error

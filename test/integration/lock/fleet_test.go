@@ -12,6 +12,8 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
+	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // fleet adds ways to look at the servers behind the library's back.
@@ -33,11 +35,18 @@ func newFleet(t *testing.T, n int, opts ...testfleet.Option) *fleet {
 	return f
 }
 
-// usedFleet starts servers that have granted a lock before, and so all vote.
+// usedFleet starts servers that all vote.
 func usedFleet(t *testing.T, n int, opts ...testfleet.Option) *fleet {
 	t.Helper()
 	f := newFleet(t, n, opts...)
-	require.NoError(t, f.locker().warm().Close())
+	f.init()
+	return f
+}
+
+// init lets new servers vote, for lockers with these options.
+func (f *fleet) init(opts ...redlock.Option) *fleet {
+	f.t.Helper()
+	testlock.Init(f.t, f.Clients(), opts...)
 	return f
 }
 
