@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -51,12 +52,21 @@ func newServeCommand(f *fleet) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			useOneThread()
 			return serveUntilStopped(cmd.Context(), locker, path, fs.FileMode(permissions))
 		},
 	}
 	cmd.Flags().StringVar(&path, "socket", "", "`path` of the Unix socket to make")
 	cmd.Flags().StringVar(&mode, "mode", "600", "the socket's permissions, in `octal`")
 	return cmd
+}
+
+// useOneThread yields to GOMAXPROCS. A request passes through several goroutines that each do
+// very little, so waking other threads for them takes longer than the work.
+func useOneThread() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 }
 
 // serveUntilStopped closes the locker only when no client is at work, since that releases every lease.
