@@ -45,7 +45,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
-            - github.com/yuin/gopher-lua
+            - github.com/quorumlock/quorumlock/redlock/internal/model$
             - github.com/quorumlock/quorumlock/redlock/internal/protocol$
             - github.com/quorumlock/quorumlock/redlock/internal/script$
             - github.com/quorumlock/quorumlock/redlock/internal/sim

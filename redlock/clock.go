@@ -16,6 +16,8 @@ type clock struct{ epoch atomic.Pointer[epoch] }
 type epoch struct {
 	real time.Time
 	core protocol.Time
+	// jumps counts the epochs before it.
+	jumps int
 }
 
 // clockStep is the least disagreement that counts. A lease ends earlier than it must by more.
@@ -31,10 +33,10 @@ func (c *clock) read(now func() time.Time) protocol.Now {
 		e, t := c.epoch.Load(), now()
 		monotonic, wall := t.Sub(e.real), time.Duration(t.UnixNano()-e.real.UnixNano())
 		if (wall - monotonic).Abs() < clockStep {
-			return protocol.Now{Time: e.core.Add(monotonic), Wall: t.UnixMicro()}
+			return protocol.Now{Time: e.core.Add(monotonic), Wall: t.UnixMicro(), Jumps: e.jumps}
 		}
 		if doubted {
-			c.epoch.CompareAndSwap(e, &epoch{real: t, core: e.core.Add(max(monotonic, wall))})
+			c.epoch.CompareAndSwap(e, &epoch{real: t, core: e.core.Add(max(monotonic, wall)), jumps: e.jumps + 1})
 		}
 	}
 }

@@ -25,7 +25,7 @@ func (l *Locker) diagnose(exams []examination) Health {
 	// The next acquire admits a new fleet, so its quarantine is no obstacle.
 	for i, admitted := range l.rules.WouldAdmit(markers) {
 		if markers[i] != nil && !admitted {
-			exams[i].health.Quarantine = l.rules.QuarantineLeft(markers[i], defaultTTL)
+			exams[i].health.Quarantine = markers[i].Quarantine
 		}
 	}
 
@@ -95,7 +95,7 @@ func (l *Locker) judgeVoter(e *examination) []Finding {
 	var findings []Finding
 	if e.health.Quarantine > 0 {
 		findings = append(findings, Finding{
-			Problem: fmt.Sprintf("quarantined for another %s: %v", roundUp(e.health.Quarantine), l.quarantineCause(e.index, e.Marker.Blank)),
+			Problem: fmt.Sprintf("quarantined for another %s: %v", roundUp(e.health.Quarantine), l.quarantineCause(e.index, e.Marker.Cause)),
 			Remedy:  "wait before restarting another node; the time runs from the first lock request that reaches it",
 		})
 	}

@@ -45,6 +45,7 @@ func (l *Locker) Do(ctx context.Context, name string, fn func(context.Context, *
 		return outer.runNested(ctx, o, fn)
 	}
 
+	o.Attended = true
 	lease, err := l.acquire(ctx, name, o)
 	if err != nil {
 		return err

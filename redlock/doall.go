@@ -33,6 +33,7 @@ func (l *Locker) DoAll(ctx context.Context, names []string, fn func(context.Cont
 		wanted    []part
 		lastOuter string
 	)
+	o.Attended = true
 	m, inner, began := l.newComposite(ctx, o), ctx, time.Now()
 	for _, name := range names {
 		held, err := l.reenter(ctx, name, o)

@@ -23,6 +23,8 @@ type driver struct {
 	// timerAt is 0 while the timer is not set.
 	timerAt            protocol.Time
 	listening, stopped bool
+	// ended is closed when the driver has stopped.
+	ended chan struct{}
 	// unreported waits for the observer. It is short: whoever adds to it goes on to empty it.
 	unreported []protocol.Event
 
@@ -77,8 +79,14 @@ func (l *Locker) obey() (finished *call) {
 	}
 	clear(out.Events)
 	clear(out.Finished)
+	if out.Ended {
+		l.stopDriver()
+	}
 	if l.stopped {
 		return finished
+	}
+	for _, node := range out.Confirm {
+		go l.confirm(node)
 	}
 	if out.Listen && !l.listening {
 		l.listening = true
@@ -165,6 +173,12 @@ func (l *Locker) runSender(node int) {
 	}
 }
 
+func (l *Locker) confirm(node int) {
+	answer := l.nodes[node].Confirm()
+	l.core.Confirmed(l.enterCore(), node, answer)
+	l.leaveCore()
+}
+
 func (l *Locker) listen() {
 	for i, n := range l.nodes {
 		go n.Listen(l.lifetime, func(working bool) {
@@ -177,10 +191,9 @@ func (l *Locker) listen() {
 	}
 }
 
-// stopDriver is for a core that has closed, and so finishes any further call at once.
+// stopDriver is for a core that has ended, and so finishes any further call at once.
 func (l *Locker) stopDriver() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	close(l.ended)
 	if l.stopped = true; l.timer != nil {
 		l.timer.Stop()
 	}

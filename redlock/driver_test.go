@@ -76,7 +76,8 @@ func TestALapseAtMaxHoldSaysSo(t *testing.T) {
 		start := time.Now()
 		lease := mustAcquire(t, l, WithTTL(3*time.Second), WithMaxHold(4500*time.Millisecond))
 		<-lease.Context().Done()
-		assert.Equal(t, 6968*time.Millisecond, lease.ValidUntil().Sub(start), "the last renewal was at 4s")
+		const validity = 2968 * time.Millisecond
+		assert.Equal(t, validity/3*4+validity, lease.ValidUntil().Sub(start), "the fourth renewal was the last")
 		require.ErrorContains(t, context.Cause(lease.Context()), "max hold")
 	})
 }

@@ -34,7 +34,8 @@ type Event struct {
 	Elapsed time.Duration
 	// Waited is the time since the caller asked, for EventAcquired and EventRefused.
 	Waited time.Duration
-	// For EventAcquired and EventRenewed, ValidUntil = Start + TTL - Drift.
+	// For EventAcquired and EventRenewed, ValidUntil = Start + TTL - Drift, or sooner where
+	// the rejoin delay ends the votes first.
 	TTL, Drift time.Duration
 	ValidUntil time.Time
 	// Votes has each node's answer, if the event comes from a round.

@@ -12,14 +12,14 @@ import (
 )
 
 func Example() {
-	// In production, list five independent servers.
+	// In production, list five independent servers, and leave quarantine on: miniredis has no INFO for it.
 	node, err := miniredis.Run()
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer node.Close()
 
-	locker, err := redlock.Open([]string{node.Addr()})
+	locker, err := redlock.Open([]string{node.Addr()}, redlock.WithoutQuarantine())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // This file puts what the core reports into words.
@@ -21,6 +22,9 @@ func (l *Locker) callError(ctx context.Context, c *call) error {
 		return fmt.Errorf("%w: the limit is %d per locker", ErrOverloaded, protocol.MaxAcquiring)
 	case protocol.Cancelled:
 		stop = contextError(ctx)
+		if errors.Is(ctx.Err(), context.Canceled) && c.Failure != nil && c.Failure.Blameless() {
+			return stop
+		}
 	case protocol.WaitOver:
 		stop = context.DeadlineExceeded
 	}
@@ -63,26 +67,46 @@ func (l *Locker) failureError(name string, ttl time.Duration, f *protocol.Failur
 	switch f.Kind {
 	case protocol.HeldHere:
 		return fmt.Errorf("%w: %q, by another goroutine of this process", ErrHeld, name)
+	case protocol.NoLock:
+		return fmt.Errorf("redlock: the key %q does not look like a lock, and with an empty prefix it may be an application's; nothing was deleted", name)
 	case protocol.Unanswered:
 		return fmt.Errorf("%w: %q: the nodes have not answered yet", ErrNoQuorum, name)
 	}
 	e := &QuorumError{Name: name, Votes: l.votes(f.Votes), held: f.Kind == protocol.Held}
-	for _, v := range e.Votes {
-		if v.Outcome == VoteQuarantined && !e.held {
-			e.advice = fmt.Sprintf("A node that may have forgotten a lock does not vote for %s or the TTL, whichever is longer."+
-				" WithRejoinDelay changes that time; WithoutQuarantine turns it off, for development", l.rules.RejoinDelay)
-		}
+	if !e.held {
+		e.advice = l.quarantineAdvice(f.Votes)
 	}
 	obstacles := slices.DeleteFunc(slices.Clone(f.Obstacles), func(v protocol.Vote) bool {
 		return slices.ContainsFunc(f.Votes, func(told protocol.Vote) bool { return told.Node == v.Node && told.Outcome == protocol.Duplicate })
 	})
 	if len(obstacles) > 0 {
-		e.advice += fmt.Sprintf(". A new fleet skips that wait once all %d nodes answer, but %s", len(l.nodes), joinVotes(l.votes(obstacles)))
+		e.advice += fmt.Sprintf(". A new fleet needs all %d nodes to answer, but %s", len(l.nodes), joinVotes(l.votes(obstacles)))
 	}
 	if f.Kind == protocol.TooSlow {
-		e.advice = fmt.Sprintf("The grants took %s, which leaves nothing of the TTL of %s", f.Took.Round(time.Millisecond), ttl)
+		e.advice = fmt.Sprintf("The grants took %s, which leaves nothing of %s", f.Took.Round(time.Millisecond), l.shorterLimit(ttl))
 	}
 	return e
+}
+
+// shorterLimit names what bounds the validity of a lease.
+func (l *Locker) shorterLimit(ttl time.Duration) string {
+	if ttl > l.rules.RejoinDelay && !l.rules.NoQuarantine {
+		return fmt.Sprintf("the rejoin delay of %s", l.rules.RejoinDelay)
+	}
+	return fmt.Sprintf("the TTL of %s", ttl)
+}
+
+func (l *Locker) quarantineAdvice(votes []protocol.Vote) string {
+	quarantined := slices.DeleteFunc(slices.Clone(votes), func(v protocol.Vote) bool { return v.Outcome != protocol.Quarantined })
+	if len(quarantined) == 0 {
+		return ""
+	}
+	advice := fmt.Sprintf("A node that may have forgotten a lock does not vote for the rejoin delay of %s (WithRejoinDelay)", l.rules.RejoinDelay)
+	used := slices.ContainsFunc(quarantined, func(v protocol.Vote) bool { return v.Cause != script.Blank })
+	if !used && !l.rules.Strict {
+		advice += ". On new servers, `redlock init` (Locker.Init) skips that wait"
+	}
+	return advice
 }
 
 var errClosedUnderLease = fmt.Errorf("%w: %w", ErrLost, ErrClosed)
@@ -96,13 +120,17 @@ func (l *Locker) lossError(name string, s *protocol.Lease) error {
 	case !s.State.Lost():
 		return nil
 	case s.State == protocol.Refused:
-		return fmt.Errorf("%w: %q was evicted, forced open or forgotten on too many nodes: %s", ErrLost, name, joinVotes(l.votes(s.Trouble.Votes)))
+		return fmt.Errorf("%w: %q was forced open or forgotten on too many nodes: %s", ErrLost, name, joinVotes(l.votes(s.Trouble.Votes)))
 	case s.State == protocol.LapsedAtMaxHold:
 		why = fmt.Sprintf("renewal stops after the max hold of %s", s.MaxHold)
+	case s.NoRenewal && s.Trouble == nil:
+		why = "renewal is off"
 	case s.Trouble != nil:
 		why = l.failureError(name, s.TTL, s.Trouble).Error()
-	case s.NoRenewal:
-		why = "renewal is off"
+	}
+	if s.OutlastedVotes {
+		return fmt.Errorf("%w: %q outlasted its last vote, which is good for at most the rejoin delay of %s (WithRejoinDelay): %s",
+			ErrLost, name, l.rules.RejoinDelay, why)
 	}
 	return fmt.Errorf("%w: %q outlasted its TTL of %s: %s", ErrLost, name, s.TTL, why)
 }
@@ -120,6 +148,7 @@ func (l *Locker) votes(from []protocol.Vote) []Vote {
 
 var (
 	errBlank = errors.New("it is new, was flushed or restarted empty")
+	errWiped = errors.New("it was flushed or restarted empty")
 	errStale = errors.New("it restarted from saved data or was promoted")
 	errMoved = errors.New("its master restarted from saved data or was promoted, or the slot moved")
 )
@@ -137,7 +166,7 @@ func (l *Locker) vote(from protocol.Vote) Vote {
 	case protocol.Gone:
 		v.Outcome = VoteMissing
 	case protocol.Quarantined:
-		v.Outcome, v.Quarantine, v.Err = VoteQuarantined, from.Quarantine, l.quarantineCause(from.Node, from.Blank)
+		v.Outcome, v.Quarantine, v.Err = VoteQuarantined, from.Quarantine, l.quarantineCause(from.Node, from.Cause)
 	case protocol.Silent:
 		v.Err = n.Silence(from.Err)
 	case protocol.Duplicate:
@@ -147,10 +176,12 @@ func (l *Locker) vote(from protocol.Vote) Vote {
 	return v
 }
 
-func (l *Locker) quarantineCause(node int, blank bool) error {
+func (l *Locker) quarantineCause(node int, cause script.Cause) error {
 	switch {
-	case blank:
+	case cause == script.Blank:
 		return errBlank
+	case cause == script.Wiped:
+		return errWiped
 	case l.nodes[node].InCluster():
 		return errMoved
 	}

@@ -24,6 +24,11 @@ type fakeNode struct {
 }
 
 func (f *fakeNode) Process(ctx context.Context, cmd redis.Cmder) error {
+	reply := cmd.(interface{ SetVal(string) })
+	if cmd.Name() == "eval" { // it is asked who it is
+		reply.SetVal(fmt.Sprintf("run_id:run%d\r\nmaster_replid:replid\r\nrole:master\r\n", f.index))
+		return nil
+	}
 	f.calls.Add(1)
 	select {
 	case <-time.After(time.Duration(f.delay.Load())):
@@ -32,22 +37,22 @@ func (f *fakeNode) Process(ctx context.Context, cmd redis.Cmder) error {
 	}
 	// script/encode.go has the layout.
 	keys, _ := cmd.Args()[2].(int)
-	args := cmd.Args()[3+keys+7:]
+	args := cmd.Args()[3+keys+8:]
 	text := func(i int) string { return *args[i].(*string) }
-	var reply strings.Builder
+	var lines strings.Builder
 	for len(args) > 0 {
 		op := text(0)
 		count, _ := strconv.Atoi(text(1))
 		each, _ := strconv.Atoi(text(3))
-		args = args[6+count*each:]
-		reply.WriteString(strings.Repeat("1\n", count))
+		args = args[9+count*each:]
+		lines.WriteString(strings.Repeat("1\n", count))
 		if op == "release" {
 			f.releases.Add(int64(count))
 		}
 	}
 	now := time.Now()
-	fmt.Fprintf(&reply, "%d %d 0 id%d blank run%[3]d roster %d 1", now.Unix(), now.Nanosecond()/1000, f.index, f.size)
-	cmd.(interface{ SetVal(string) }).SetVal(reply.String())
+	fmt.Fprintf(&lines, "%d %d 0 s id%d blank run%[3]d replid roster %d 1", now.Unix(), now.Nanosecond()/1000, f.index, f.size)
+	reply.SetVal(lines.String())
 	return nil
 }
 

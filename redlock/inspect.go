@@ -3,7 +3,9 @@ package redlock
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
@@ -18,7 +20,7 @@ const (
 	StateFree    State = "free"    // a quorum answered, and none of them has the key
 	StateHeld    State = "held"    // a quorum has the same value
 	StatePartial State = "partial" // some nodes have the key, too few to be a holder
-	StateUnknown State = "unknown" // the nodes that did not answer would decide it
+	StateUnknown State = "unknown" // the nodes that did not answer, or are in quarantine, would decide it
 )
 
 // Status is a glimpse of a lock. It may be out of date by the time it is read.
@@ -81,7 +83,11 @@ func (l *Locker) status(name string, seen []protocol.Sighting) Status {
 			silent++
 			continue
 		}
-		waiters[i], status.DoneLeft = stored.Waiters, longer(status.DoneLeft, stored.DoneLeft)
+		waiters[i], status.DoneLeft = stored.Waiters, longer(status.DoneLeft, stored.DoneAtMost)
+		if s.Forgetful && !stored.Held {
+			node.State, node.Err = StateUnknown, errors.New(strings.TrimPrefix(l.vote(s.Vote).String(), node.Node+": "))
+			silent++
+		}
 		if stored.Held {
 			node.State, node.Owner, node.TimeLeft = StateHeld, stored.Owner, stored.Left
 			if holders[stored.Digest] = append(holders[stored.Digest], stored); len(holders[stored.Digest]) > len(most) {

@@ -23,6 +23,8 @@ const (
 // text, sorted by name. A lock that silent nodes may hold is listed as [StateUnknown].
 // Each held permit is an entry under its lock's name, with " (permit 3)" after the owner.
 //
+// With an empty prefix, only keys whose values look like this library's or redsync's are listed.
+//
 // It is no snapshot: it walks all keys of each node with SCAN, a few hundred at a time. It
 // returns [ErrNoQuorum] if too few nodes answer, and an error past 1,000,000 entries.
 func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
@@ -45,6 +47,9 @@ func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
 			s := l.status(page[i].name, c.Sightings)
 			if page[i].permit >= 0 {
 				s.Owner = strings.TrimPrefix(fmt.Sprintf("%s (permit %d)", s.Owner, page[i].permit), " ")
+			}
+			if slices.ContainsFunc(c.Sightings, func(s protocol.Sighting) bool { return s.Stored != nil && s.Stored.NoLock }) {
+				continue
 			}
 			if s.State == StateHeld || s.State == StateUnknown || s.DoneLeft != 0 {
 				list = append(list, s)

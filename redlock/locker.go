@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -93,7 +94,7 @@ func closeAll(clients []redis.UniversalClient) error {
 func newLocker(c config, clients []redis.UniversalClient) (*Locker, error) {
 	nodes, err := transport.Nodes(clients, transport.Settings{
 		Prefix: c.prefix, Locker: fmt.Sprintf("%016x", rand.Uint64()), RejoinDelay: c.rules.RejoinDelay,
-		NodeTimeout: c.rules.NodeTimeout, CheckList: !c.rules.NoQuarantine, ClusterSlots: c.clusterSlots,
+		NodeTimeout: c.rules.NodeTimeout, Quarantine: c.rules.Quarantine(), Strict: c.rules.Strict, ClusterSlots: c.clusterSlots,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("redlock: %w", err)
@@ -102,9 +103,11 @@ func newLocker(c config, clients []redis.UniversalClient) (*Locker, error) {
 		return nil, err
 	}
 	c.rules.Nodes, c.rules.Observed = len(nodes), c.observer != nil
+	c.rules.Cluster = slices.ContainsFunc(nodes, (*transport.Node).InCluster)
 	l := &Locker{config: c, nodes: nodes, owner: defaultOwner()}
 	l.core, l.senders = protocol.New(c.rules, cryptorand.Reader), make([]senders, len(nodes))
 	l.clock.start()
+	l.ended = make(chan struct{})
 	l.lifetime, l.endLifetime = context.WithCancel(context.Background())
 	l.close = sync.OnceValue(l.shutDown)
 	return l, nil
@@ -114,8 +117,10 @@ func newLocker(c config, clients []redis.UniversalClient) (*Locker, error) {
 // as long as a node keeps answering within the node timeout. If no quorum released some held
 // lock, the error matches [ErrNoQuorum]; those keys expire, and the locker is closed all the same.
 //
-// Stop the work first: the contexts of those leases end, with a cause that matches
-// [ErrClosed] and [ErrLost], but Close does not wait for their holders. It is safe to call twice.
+// The contexts of those leases end, with a cause that matches [ErrClosed] and [ErrLost], and
+// Close does not wait for their holders. So first stop the work under a lease from
+// [Locker.Acquire]. A function given to [Locker.Do] or its like keeps its lock until it returns,
+// or until the keys expire. It is safe to call Close twice.
 func (l *Locker) Close() error { return l.close() }
 
 func (l *Locker) shutDown() error {
@@ -123,10 +128,25 @@ func (l *Locker) shutDown() error {
 	ctx := context.Background()
 	c := l.newCall(ctx, "", 0)
 	l.await(ctx, l.start(c, func(now protocol.Now) { l.core.Close(now, &c.Call) }))
-	l.stopDriver()
 	var err error
 	if c.Failure != nil {
 		err = fmt.Errorf("%w: Close left %d held locks to expire, the first with: %s", ErrNoQuorum, c.Count, joinVotes(l.votes(c.Failure.Votes)))
 	}
-	return errors.Join(err, closeAll(l.owned))
+	select {
+	case <-l.ended:
+		return errors.Join(err, l.disconnect())
+	default:
+		go func() {
+			<-l.ended
+			_ = l.disconnect() // Close has returned, so nobody is left to tell
+		}()
+		return err
+	}
+}
+
+func (l *Locker) disconnect() error {
+	for _, n := range l.nodes {
+		n.Close()
+	}
+	return closeAll(l.owned)
 }

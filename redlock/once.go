@@ -19,26 +19,41 @@ const maxKeep = 30 * 24 * time.Hour
 //   - its process died, or reached no node, between fn's effect and the record;
 //   - its lease was lost, or ran out while the record was on its way, and the next caller had the lock before the record arrived;
 //   - every node with the record lost it, or is silent for the node timeout or a third of the TTL;
-//   - keep has passed on the nodes' clocks.
+//   - keep has passed.
+//
+// Under an allkeys eviction policy with a memory limit nothing can keep a record, so there Once refuses.
 //
 // If fn returns nil but fewer than a quorum store the record, the error matches
 // [ErrNotRecorded]. If the lease was lost, the success is recorded all the same, and the
 // error matches [ErrLost].
 func (l *Locker) Once(ctx context.Context, id string, keep time.Duration, fn func(context.Context, *Lease) error, opts ...LockOption) (ran bool, err error) {
-	o, err := l.newLeaseOptions(id, defaultTTL, opts)
-	switch err = errors.Join(err, checkRange("keep", keep, time.Millisecond, maxKeep)); {
-	case err != nil:
+	o, err := l.newJobOptions("Once", id, fn, opts)
+	if err = errors.Join(err, checkRange("keep", keep, time.Millisecond, maxKeep)); err != nil {
 		return false, err
-	case fn == nil:
-		return false, errNilFunc
-	case o.share.one:
-		return false, fmt.Errorf("redlock: Once does not take %s: a job that runs once has one holder", o.share)
 	}
 	if err := l.refuseOwnLock(ctx, "Once", id, o); err != nil {
 		return false, err
 	}
-
 	o.Once = true
+	return l.runJob(ctx, id, keep, fn, o)
+}
+
+func (l *Locker) newJobOptions(call, id string, fn func(context.Context, *Lease) error, opts []LockOption) (*leaseOptions, error) {
+	o, err := l.newLeaseOptions(id, defaultTTL, opts)
+	switch {
+	case err != nil:
+		return nil, err
+	case fn == nil:
+		return nil, errNilFunc
+	case o.share.one:
+		return nil, o.share.refusedBy(call)
+	}
+	o.Attended = true
+	return o, nil
+}
+
+// runJob runs fn unless the job is done, and records its success.
+func (l *Locker) runJob(ctx context.Context, id string, keep time.Duration, fn func(context.Context, *Lease) error, o *leaseOptions) (ran bool, err error) {
 	lease, err := l.acquire(ctx, id, o)
 	if lease == nil {
 		return false, err

@@ -47,16 +47,17 @@ func WithDriftFactor(factor float64) Option { return func(c *config) { c.rules.D
 func WithNodeTimeout(d time.Duration) Option { return func(c *config) { c.rules.NodeTimeout = d } }
 
 // WithRejoinDelay sets how long a node that may have forgotten its keys stays out of the
-// vote: 30 s by default, from 1 ms to 24 h, and never less than the TTL being asked for.
-// All clients of a fleet must use the same delay.
+// vote: 30 s by default, from 10 ms to 24 h. It is also the longest that a lease is valid
+// without a new vote, so it bounds the outage that a lease can ride out, whatever its TTL.
+// All clients of a fleet must use the same delay; a node refuses one that does not.
 func WithRejoinDelay(d time.Duration) Option { return func(c *config) { c.rules.RejoinDelay = d } }
 
-// WithStrictQuarantine makes a new fleet wait out the rejoin delay too, and refuses nodes
-// that deny INFO. It covers the case of all nodes being wiped at once under a held lock.
+// WithStrictQuarantine makes every new server wait out the rejoin delay, even after
+// [Locker.Init] or a long uptime. It covers a mistaken Init, and a marker deleted by hand on every node.
 func WithStrictQuarantine() Option { return func(c *config) { c.rules.Strict = true } }
 
-// WithoutQuarantine lets every node vote at once, as plain Redlock does. A restart can
-// then give two holders. It is meant for development.
+// WithoutQuarantine lets every node vote at once, as plain Redlock does. A restart or a
+// failover can then give two holders. It is for development, and for servers whose scripts may not call INFO.
 func WithoutQuarantine() Option { return func(c *config) { c.rules.NoQuarantine = true } }
 
 // WithClusterSlots sets the hash slots that vote in a Redis Cluster, each of which should be
@@ -108,7 +109,7 @@ func newConfig(size int, opts []Option) (config, error) {
 	}
 	return c, errors.Join(checkSize(size), checkSlots(c.clusterSlots),
 		checkRange("node timeout", c.rules.NodeTimeout, time.Millisecond, maxTTL),
-		checkRange("rejoin delay", c.rules.RejoinDelay, time.Millisecond, maxTTL))
+		checkRange("rejoin delay", c.rules.RejoinDelay, minTTL, maxTTL))
 }
 
 func checkSize(nodes int) error {
@@ -155,7 +156,7 @@ type leaseOptions struct {
 func (o *leaseOptions) waits() bool { return !o.LimitsWait || o.MaxWait > 0 }
 
 // WithTTL sets how long the lock outlives a holder that dies: 10 s by default, from 10 ms
-// to 24 h. The lease is renewed every third of it, so the work may take longer.
+// to 24 h. The lease renews itself in time, so the work may take longer.
 func WithTTL(d time.Duration) LockOption { return func(o *leaseOptions) { o.TTL = d } }
 
 // WithoutRenewal lets the lease run out after one TTL, unless [Lease.Extend] is called.

@@ -42,7 +42,7 @@ func (m *composite) elapsed() time.Duration { return m.clock.now().Time.Sub(m.be
 
 // within returns the options of a part that waits at most d.
 func (m *composite) within(d time.Duration) protocol.LeaseOptions {
-	return protocol.LeaseOptions{TTL: m.TTL, Owner: m.Owner, MaxWait: d, LimitsWait: true}
+	return protocol.LeaseOptions{TTL: m.TTL, Owner: m.Owner, MaxWait: d, LimitsWait: true, Attended: m.Attended}
 }
 
 // remaining returns the options of a part that may use up the rest of the call's wait.

@@ -55,6 +55,10 @@ func (s share) check() error {
 	return nil
 }
 
+func (s share) refusedBy(call string) error {
+	return fmt.Errorf("redlock: %s does not take %s: a job has one holder", call, s)
+}
+
 // covers reports whether a holder of s has all that a holder of inner would.
 func (s share) covers(inner share) bool {
 	return s == inner || s.all && (inner.permits == 0 || inner.permits == s.permits)

@@ -9,6 +9,9 @@ import (
 // splitRetries is how often a call that does not wait tries to break a split vote.
 const splitRetries = 3
 
+// vetoTime is how long a Cluster's first probe waits for the slowest slot.
+const vetoTime = 100 * time.Millisecond
+
 // acquisition is one call of Acquire, over all its attempts.
 type acquisition struct {
 	LeaseOptions
@@ -36,7 +39,7 @@ func (c *Core) Acquire(now Now, call *Call, key string, options LeaseOptions) {
 	}
 	a := &acquisition{LeaseOptions: options, call: call, key: key}
 	call.undo = func() { c.giveUp(a) }
-	if a.LimitsWait && a.MaxWait == 0 {
+	if a.LimitsWait && a.MaxWait == 0 || a.Period > 0 {
 		c.contend(a)
 		return
 	}
@@ -56,13 +59,15 @@ func (c *Core) contend(a *acquisition) {
 	}
 	c.timers.stop(&a.pause)
 	a.busy, a.started, a.woken = true, c.now, false
-	if !c.cutOff {
+	if !c.cutOff && a.Period == 0 {
 		c.attempt(a)
 		return
 	}
 	r := c.newRound(script.Request{Op: script.Probe}, a.TTL, judgeReach)
-	if a.Once {
+	if a.Once || a.Period > 0 {
 		r = c.findRound(a, judgeFirstLook)
+	} else if c.Cluster {
+		c.hearAll(r, judgeFullReach, vetoTime)
 	}
 	r.poll = a.polling
 	c.ask(a.call, r, func() {
@@ -71,7 +76,7 @@ func (c *Core) contend(a *acquisition) {
 			c.attemptFailed(a, r)
 			return
 		}
-		c.cutOff = false
+		c.cutOff, c.refusedForGood = false, false
 		c.attempt(a)
 	})
 }
@@ -95,12 +100,13 @@ func (c *Core) attemptFailed(a *acquisition, r *round) {
 		failure.Took = c.now.Sub(a.started)
 	}
 	c.cutOff = c.cutOff || r.verdict == noQuorum
+	c.refusedForGood = failure.Hopeless
 	if r.verdict != noQuorum || a.triedFounding || !c.mayFound(r.replies) {
 		c.retryOrFail(a, r, failure)
 		return
 	}
 	a.triedFounding = true
-	c.found(a.call, func(admitted bool, obstacles []Vote) {
+	c.found(a.call, false, func(admitted bool, obstacles []Vote) {
 		if admitted {
 			c.contend(a)
 			return
@@ -116,18 +122,49 @@ func (c *Core) retryOrFail(a *acquisition, r *round, failure *Failure) {
 	switch {
 	case failure.Hopeless:
 		c.endAcquisition(a, failure)
+	case a.Period > 0:
+		c.retryOrSkip(a, r, failure)
 	case a.line != nil && !a.overdue:
 		c.wait(a, r)
 	case r.verdict == refused && count(r.replies).yes > 0 && a.retries < splitRetries:
 		// Rivals that split the vote on a free lock would all be told that it is held, so
 		// one that got some votes draws a delay and asks again.
-		a.retries++
-		a.pause.fire = func() { c.contend(a) }
-		c.timers.set(&a.pause, c.now.Add(c.below(min(4*c.now.Sub(a.started)+time.Millisecond, firstPoll))))
+		c.retrySplit(a)
 	default:
 		if a.overdue {
 			a.call.Stop = WaitOver
 		}
+		c.endAcquisition(a, failure)
+	}
+}
+
+func (c *Core) retrySplit(a *acquisition) {
+	a.retries++
+	c.retryIn(a, c.below(min(4*c.now.Sub(a.started)+time.Millisecond, firstPoll)))
+}
+
+func (c *Core) retryIn(a *acquisition, pause time.Duration) {
+	a.pause.fire = func() { c.contend(a) }
+	c.timers.set(&a.pause, c.now.Add(pause))
+}
+
+// retryOrSkip is for a job of Every. It does not wait for a holder, who is running the job, but
+// does wait for a quorum. If all callers gave up on a split vote, nobody would run it.
+func (c *Core) retryOrSkip(a *acquisition, r *round, failure *Failure) {
+	patience := a.Period / 2
+	if a.LimitsWait {
+		patience = min(patience, a.MaxWait)
+	}
+	left := a.call.Began.Add(patience).Sub(c.now)
+	switch {
+	case r.verdict == refused && count(r.replies).yes > 0 && a.retries < 3*splitRetries:
+		c.retrySplit(a)
+	case r.verdict == refused:
+		a.call.JobDone = true
+		c.endAcquisition(a, nil)
+	case left > 0:
+		c.retryIn(a, min(left, pollTick, a.Period/8))
+	default:
 		c.endAcquisition(a, failure)
 	}
 }

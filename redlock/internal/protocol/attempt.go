@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"encoding/hex"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
@@ -15,15 +14,13 @@ func (c *Core) attempt(a *acquisition) {
 
 	// 2. Try to set the key, with the same random value, on all N nodes. A node that is
 	// down must not hold up the rest, so they are asked at once.
-	//
-	// The value is fresh for every attempt. Were it reused, the delete that follows a
-	// failed attempt could arrive late and free the lock of the next one.
-	a.value = c.newValue(a.key, a.Owner)
-	c.collectVotes(a, start, func(r *round) {
+	var proposedToken int64
+	a.value, proposedToken = c.joinCohort(a.key, a.Owner)
+	c.collectVotes(a, start, proposedToken, func(r *round) {
 		// 3. The lock is acquired if a majority set the key, and the time that this took is
 		// less than the lock's validity time.
 		// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
-		if r.verdict == won && c.stillValid(start, a.TTL) {
+		if r.verdict == won && c.now < lapseAt(r.validUntil(), a.TTL) {
 			c.acquired(a, start, r)
 			return
 		}
@@ -50,18 +47,18 @@ func (c *Core) stillValid(start Time, ttl time.Duration) bool {
 
 // collectVotes asks the nodes for the key, and passes on the round that settles the attempt.
 // One round is the normal case.
-func (c *Core) collectVotes(a *acquisition, start Time, then func(*round)) {
-	proposedToken := max(1, c.wall) // fencing.go
-	first := c.acquireRound(a, script.Acquire, proposedToken)
-	if a.Once {
+func (c *Core) collectVotes(a *acquisition, start Time, proposedToken int64, then func(*round)) {
+	first := c.acquireRound(a, start, script.Acquire, proposedToken)
+	if a.Once || a.Period > 0 {
 		then = c.lookForRecord(a, first, then) // once.go
 	}
 	c.ask(a.call, first, func() { c.agreeOnToken(a, start, first, then) })
 }
 
-func (c *Core) acquireRound(a *acquisition, op script.Op, proposal int64) *round {
+func (c *Core) acquireRound(a *acquisition, start Time, op script.Op, proposal int64) *round {
 	r := c.newRound(a.value.request(op), a.TTL, judgeAcquire)
 	r.value, r.poll = a.value, a.polling
+	r.origin, r.end = start, c.ValidUntil(start, a.TTL)
 	r.TTL, r.Proposal, r.Ticket = a.TTL, proposal, a.ticket
 	a.inLine = a.ticket != 0
 	return r
@@ -105,30 +102,4 @@ func (c *Core) releaseRound(v *value, op script.Op, ticket script.Ticket, ttl ti
 	}
 	r.sendBy = c.now.Add(ttl + 2*c.NodeTimeout)
 	return r
-}
-
-// value is what one attempt stores under the key, and its lease after it. Only they know
-// it, so only they delete or extend the key.
-type value struct {
-	key, text string
-	slot      uint16
-	// over stops acquires and renewals that have not left yet. It is set before the release.
-	over bool
-	// asked has the nodes that were sent the first request, and denied those that ran it once
-	// and refused. askedAgain has those that were sent any later one.
-	asked, denied, askedAgain nodeSet
-}
-
-func (v *value) mayBeOn(node int) bool { return (v.asked&^v.denied | v.askedAgain).has(node) }
-
-func (v *value) request(op script.Op) script.Request {
-	return script.Request{Op: op, Key: v.key, Value: v.text, Slot: v.slot}
-}
-
-const randomBytes = 16
-
-func (c *Core) newValue(key, owner string) *value {
-	var random [2 * randomBytes]byte
-	hex.Encode(random[:], c.draw())
-	return &value{key: key, text: string(random[:]) + ":" + owner, slot: script.SlotOf(key)}
 }

@@ -14,7 +14,9 @@ type Batch struct {
 	rounds []*round
 	sent   Time
 	number uint64
-	// probes is set if the batch does what a probe does.
+	// confirmedAt is that of Master.
+	confirmedAt Time
+	// probes is set if the batch has a probe for the node's clock.
 	probes bool
 }
 
@@ -45,6 +47,16 @@ func (c *Core) Take(now Now, node int, b *Batch) bool {
 	}
 	n := c.nodes[node]
 	*b = Batch{Batch: script.Batch{Requests: b.Requests[:0]}, rounds: b.rounds[:0], node: n, sent: c.now}
+	b.Node, b.Wall, b.DoubtsWall = node, c.wall, c.now < c.doubtsWallUntil
+	b.Seen = n.seen
+	if c.hasMaster(n) {
+		b.Master, b.confirmedAt = n.master.Confirmation, n.master.confirmedAt
+	} else {
+		b.Seen = nil
+	}
+	if n.stamp != nil {
+		b.Known = n.stamp.ID
+	}
 	if n.clock.known {
 		b.Sent = c.atMost(&n.clock)
 	}
@@ -67,12 +79,15 @@ func (c *Core) Deliver(now Now, b *Batch, result *script.Result) {
 	c.at(now)
 	n := b.node
 	n.inFlight--
-	if n.blocked = false; b.number > n.latestAnswered {
-		n.failure = result.Failure
+	n.blocked = false
+	if b.number > n.latestAnswered && result.Failure != nil {
+		c.noteFailure(n, result.Failure)
+	} else if b.number > n.latestAnswered {
+		n.failure = nil
 	}
 	for _, r := range b.rounds {
 		if r.value != nil {
-			n.busy[r.Slot]--
+			n.busy[r.Mark]--
 		}
 	}
 	if result.Failure != nil {
@@ -90,41 +105,56 @@ func (c *Core) answered(b *Batch, result *script.Result) {
 	n.lastProgress, n.latestAnswered = c.now, max(n.latestAnswered, b.number)
 	n.roundTrip.add(c.now.Sub(b.sent), c.now)
 	if result.Marker != nil {
-		c.readClock(&n.clock, result.Marker, b.sent)
+		c.noteMarker(n, b, result.Marker)
 	}
-	if b.probes {
-		c.probed(n)
-	} else if result.Resent {
-		n.probeAt = c.now // the connection broke, so the node may have restarted
+	if result.Resent {
+		c.visitSoon(n, nil) // the connection broke, so the node may have restarted
 	}
 	if b.probes && result.Marker == nil {
-		n.failure, n.lastFailed = result.Replies[len(result.Replies)-1].Failure, c.now // or a request that awaits the clock would spin
+		c.noteFailure(n, result.Replies[len(result.Replies)-1].Failure) // or a request that awaits the clock would spin
 	}
+	at := source{result.Marker, b.confirmedAt}
 	for i, r := range b.rounds {
-		got, marker := result.Replies[i], result.Marker
+		got := result.Replies[i]
+		if got.Answer == script.Unconfirmed {
+			c.missedMaster(n, b)
+		} else if r.Op.NeedsMaster() {
+			n.master.missed = false
+		}
+		refusal := got.Answer == script.No || got.Answer == script.Abstained
 		switch {
-		case got.Answer == script.Late:
-			// Now that the node's clock has been read again, a request that still matters will pass.
+		case got.Answer == script.Late, got.Answer == script.Unconfirmed, got.Answer == script.Abstained && result.Marker.Quarantine == 0:
+			// The node's clock has been read again, its master will be confirmed again, or it was
+			// admitted later in the batch. So a request that still matters will pass.
 			c.enqueueFor(n, r)
 			continue
-		case got.Answer == script.No && (r.Op == script.Acquire || r.Op == script.Once) && !result.Resent:
+		case refusal && (r.Op == script.Acquire || r.Op == script.Once) && !result.Resent:
 			r.value.denied |= only(n.index)
 		case got.Value >= int64(script.FirstTicket) && (r.Op.Releases() || r.Op == script.Revoke):
 			c.called(r.Key, script.Ticket(got.Value))
+		case r.Op == script.Sweep && got.Value == script.MoreToSweep:
+			c.visit(n)
 		}
-		if !r.Op.ReadsMarker() {
-			marker = nil
+		if r.Op.ReadsMarker() && result.Marker != nil {
+			c.record(r, n.index, got, &at)
+		} else {
+			c.record(r, n.index, got, nil)
 		}
-		c.record(r, n.index, got, marker)
 	}
+}
+
+func (c *Core) noteFailure(n *node, failure *script.Failure) {
+	if n.failure == nil {
+		n.failingSince = c.now
+	}
+	n.failure, n.lastFailed = failure, c.now
 }
 
 func (c *Core) failed(b *Batch, failure *script.Failure) {
 	n := b.node
-	n.lastFailed, n.probeAt, n.clock.known = c.now, c.now, false
-	if failure.Incurable {
-		c.probed(n)
-	} else if !n.stopped {
+	n.lastFailed, n.clock.known = c.now, false
+	c.visitSoon(n, failure)
+	if !failure.Incurable && !n.stopped {
 		// A frozen node runs the acquire in its socket when it thaws, so the delete has to
 		// outlast the outage. It goes first, to stay ahead of later requests for its key.
 		var again []*round

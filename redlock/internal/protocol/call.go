@@ -67,8 +67,10 @@ func (c *Core) beginAcquiring(now Now, call *Call) bool {
 	}
 	call.acquiring = true
 	c.acquiring++
-	if !c.upkeep.isSet() {
-		c.timers.set(&c.upkeep, c.now.Add(upkeepTick))
+	for _, n := range c.nodes {
+		if !n.upkeep.isSet() {
+			c.keepUp(n)
+		}
 	}
 	return true
 }

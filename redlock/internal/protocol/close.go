@@ -15,21 +15,33 @@ type closing struct {
 	// releases are those of the leases that were still held.
 	releases []*round
 	watchdog timer
+	ended    bool
 }
 
 // Close stops every call but the releases, and releases every lease. It ends when each node
 // has been sent all that is queued for it, has failed, or has not answered for the node
 // timeout. Count and Failure then tell of the held locks that no quorum released.
-// It must be called only once.
+//
+// An attended lease ends too, but keeps its keys, since its work may still be winding up. The core
+// stays until each is given back or has run out, and then sets [Output.Ended].
+// Close must be called only once.
 func (c *Core) Close(now Now, call *Call) {
 	call.firm = true
 	c.begin(now, call)
 	c.closing = &closing{call: call, since: c.now, watchdog: timer{fire: c.continueClosing}}
-	c.timers.stop(&c.upkeep)
+	for _, n := range c.nodes {
+		c.timers.stop(&n.upkeep)
+	}
 	for _, other := range slices.Clone(c.calls) {
 		c.stop(other, Closed)
 	}
 	for _, s := range slices.Clone(c.leases) {
+		if s.Attended {
+			if c.holding(s) {
+				c.lose(s, LockerClosed)
+			}
+			continue
+		}
 		c.giveBack(s, LockerClosed)
 		r := c.releaseRound(s.value, script.Release, s.ticket, s.TTL)
 		if s.State == LockerClosed {
@@ -46,7 +58,7 @@ func (c *Core) Close(now Now, call *Call) {
 }
 
 func (c *Core) continueClosing() {
-	if c.closing == nil || !c.closing.call.underWay() {
+	if c.closing == nil || c.closing.ended {
 		return
 	}
 	var next Time
@@ -67,6 +79,17 @@ func (c *Core) continueClosing() {
 	c.finishClosing()
 }
 
+// reopen lets the release of an attended lease go out after Close.
+func (c *Core) reopen() {
+	if c.closing == nil || c.closing.ended || c.closing.call.underWay() {
+		return
+	}
+	c.closing.since = c.now
+	for _, n := range c.nodes {
+		n.stopped = false
+	}
+}
+
 func (c *Core) stopNode(n *node) {
 	unsent := slices.Concat(n.queues[:]...)
 	n.stopped, n.queues = true, [queueCount][]*round{}
@@ -83,7 +106,15 @@ func (c *Core) finishClosing() {
 			c.failSilentNodes(other.round)
 		}
 	}
+	for len(c.timers) > 0 {
+		c.timers.stop(c.timers[0])
+	}
+	c.closing.ended = len(c.leases) == 0
+	c.out.Ended = c.closing.ended
 	call := c.closing.call
+	if !call.underWay() {
+		return
+	}
 	var failure *Failure
 	for _, r := range c.closing.releases {
 		if c.failSilentNodes(r); r.verdict != won {
@@ -93,8 +124,5 @@ func (c *Core) finishClosing() {
 		}
 	}
 	c.closing.releases = nil
-	for len(c.timers) > 0 {
-		c.timers.stop(c.timers[0])
-	}
 	c.finish(call, failure)
 }

@@ -5,7 +5,7 @@
 // A driver hands a [Core] one event at a time, each with the current time:
 //
 //	a call      Acquire, Release, Extend, Resume, ..., and Cancel
-//	a reply     Deliver
+//	a reply     Deliver, Confirmed
 //	a wake-up   WakeUp, Listening
 //	a due time  Tick
 //
@@ -21,7 +21,6 @@
 //	attempt   one try for the lock, with a value of its own; a call that waits makes many
 //	round     one request, put to every node, and the replies to it
 //	batch     the requests that go to one node together, as one run of the script
-//	slot      one of 4,096 groups of keys, which share a token mark; not a Cluster's hash slot
 //
 // Start with attempt.go, which is Redlock itself. Every other file adds one thing to it.
 package protocol
@@ -35,8 +34,11 @@ import (
 // Time is the time since some start, on a clock that never goes back and runs on during a suspend.
 type Time time.Duration
 
-// Add returns t + d.
-func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+// Never is later than any time that a program lives to see.
+const Never Time = 1 << 62
+
+// Add returns t + d, but no more than Never, so that a huge wait cannot wrap round into the past.
+func (t Time) Add(d time.Duration) Time { return min(t+Time(min(d, time.Duration(Never-1))), Never) }
 
 // Sub returns t - u.
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
@@ -46,6 +48,8 @@ type Now struct {
 	Time Time
 	// Wall is in microseconds since 1970. It proposes tokens and orders waiters, and may be wrong.
 	Wall int64
+	// Jumps counts the times that Wall has been seen to jump.
+	Jumps int
 }
 
 // MaxNodes lets a set of nodes fit in a nodeSet.
@@ -63,8 +67,10 @@ type Config struct {
 	DriftFactor float64
 	NodeTimeout time.Duration
 	RejoinDelay time.Duration
-	// Strict trusts no founding and no node that denies INFO. NoQuarantine trusts everything.
+	// Strict trusts no founding. NoQuarantine trusts everything.
 	Strict, NoQuarantine bool
+	// Cluster is set if some of the nodes are hash slots.
+	Cluster bool
 	// Observed asks for refusal events, and for the votes of every event.
 	Observed bool
 }
@@ -79,6 +85,10 @@ type LeaseOptions struct {
 	NoRenewal        bool
 	// Once makes the acquire look for the job's record.
 	Once bool
+	// Period is set for a job of Every, in place of Once.
+	Period time.Duration
+	// Attended says that the caller gives the lease back when its work has stopped, even after Close.
+	Attended bool
 }
 
 // Core is the state of one locker. It is not safe for concurrent use.
@@ -88,12 +98,15 @@ type Core struct {
 	random  [randomBytes]byte
 	now     Time
 	wall    int64
-	out     Output
+	// jumps is the last [Now.Jumps]. Until doubtsWallUntil, the time of day frees no lock.
+	jumps           int
+	doubtsWallUntil Time
+	cohort          cohort
+	out             Output
 
 	nodes []*node
 	// expiries end leases, and come before all other timers, so that no backlog delays them.
 	expiries, timers timerHeap
-	upkeep           timer
 
 	// calls are under way, and leases may have keys. Close ends them all.
 	calls  roll[*Call]
@@ -103,21 +116,40 @@ type Core struct {
 	lines     map[string]*line
 	listening nodeSet
 	// cutOff is set from an attempt that reached no quorum until a probe does.
-	cutOff  bool
-	closing *closing
+	cutOff bool
+	// refusedForGood is set while the last attempt met errors that waiting cannot cure.
+	refusedForGood bool
+	closing        *closing
 }
 
 // New returns a core that draws lock values and jitter from entropy, which must never fail.
 func New(config Config, entropy io.Reader) *Core {
 	c := &Core{Config: config, entropy: entropy, lines: map[string]*line{}}
+	// Other slots may be in use beside this locker's, which only some of its nodes can tell.
+	c.cutOff = config.Cluster && !config.NoQuarantine
 	for i := range config.Nodes {
-		c.nodes = append(c.nodes, newNode(i))
+		n := newNode(i)
+		n.upkeep.fire = func() { c.keepUp(n) }
+		c.nodes = append(c.nodes, n)
 	}
-	c.upkeep.fire = c.probeIdleNodes
 	return c
 }
 
-func (c *Core) at(now Now) { c.now, c.wall = max(c.now, now.Time), now.Wall }
+func (c *Core) at(now Now) {
+	c.now, c.wall = max(c.now, now.Time), now.Wall
+	if now.Jumps != c.jumps {
+		// A node on the same machine has jumped too, and every lease that it may have dropped ends by then.
+		c.jumps, c.doubtsWallUntil = now.Jumps, c.now.Add(c.Quarantine())
+	}
+}
+
+// Quarantine is how long a node that may have forgotten a lock does not vote, on its own clock.
+func (c *Config) Quarantine() time.Duration {
+	if c.NoQuarantine {
+		return 0
+	}
+	return c.RejoinDelay + c.Drift(c.RejoinDelay)
+}
 
 // Output is what has happened since it was last taken.
 type Output struct {
@@ -126,12 +158,16 @@ type Output struct {
 	Finished []*Call
 	// Listen asks for subscriptions to the locker's wake-ups, if there are none yet.
 	Listen bool
+	// Confirm has the nodes whose master the driver must confirm, each for [Core.Confirmed].
+	Confirm []int
+	// Ended is set once, when a core that was closed has nothing left to send.
+	Ended bool
 }
 
 // Output returns slices that are valid until the next event.
 func (c *Core) Output() Output {
 	out := c.out
-	c.out = Output{Events: out.Events[:0], Finished: out.Finished[:0]}
+	c.out = Output{Events: out.Events[:0], Finished: out.Finished[:0], Confirm: out.Confirm[:0]}
 	return out
 }
 

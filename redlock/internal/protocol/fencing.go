@@ -9,7 +9,7 @@ import (
 
 // Fencing tokens.
 //
-// Each node keeps high-water marks (tokens.lua), and answers every grant with a number above
+// Each node keeps high-water marks (lock.lua), and answers every grant with a number above
 // the key's mark: normally the client's proposal, its wall clock in microseconds. A token is
 // a number that a quorum returned exactly. Any later quorum shares a node with that one,
 // and that node only returns higher numbers, so tokens rise without help from any clock.
@@ -24,11 +24,9 @@ import (
 // MaxToken is where Lua's numbers, and JSON's, stop being exact.
 const MaxToken = 1 << 53
 
-// tokenJitter keeps two names of one slot from spoiling each other's later rounds in lockstep.
+// tokenJitter keeps two names of one token mark from spoiling each other's later rounds in lockstep.
 // It is less than a round takes, so marks do not gain on the clocks.
 const tokenJitter = 32 * time.Microsecond
-
-func (c *Config) tokenWindow() time.Duration { return c.RejoinDelay / 4 }
 
 // agreeOnToken passes the decided round r on, unless a quorum granted the key but disagreed
 // on the token. Then it asks again, for as long as the attempt can still become a lease.
@@ -39,9 +37,9 @@ func (c *Core) agreeOnToken(a *acquisition, start Time, r *round, then func(*rou
 	}
 	var lead time.Duration
 	if r.Op == script.Raise {
-		lead = min(c.now.Sub(start), c.tokenWindow())
+		lead = min(c.now.Sub(start), script.TokenWindow(c.RejoinDelay))
 	}
-	next := c.acquireRound(a, script.Raise, nextProposal(r.replies, lead)+c.below(tokenJitter).Microseconds())
+	next := c.acquireRound(a, start, script.Raise, nextProposal(r.replies, lead)+c.below(tokenJitter).Microseconds())
 	c.ask(a.call, next, func() { c.agreeOnToken(a, start, next, then) })
 }
 
@@ -68,7 +66,7 @@ func agreedToken(replies []reply) int64 {
 //
 // It lies above all of them, and so above the lower bound that each node's clock set.
 // Later rounds therefore skip that bound; a moving one would outrun a slow client forever.
-// A busy name in the same slot keeps its mark at the present, so with a lead the proposal
+// A busy name with the same mark keeps it at the present, so with a lead the proposal
 // goes that far past the nodes' clocks. The caller keeps the lead within the window.
 func nextProposal(replies []reply, lead time.Duration) int64 {
 	var proposal int64

@@ -12,7 +12,9 @@ import (
 // Founding.
 //
 // Every node of a new fleet is blank, and would sit out a quarantine for locks that never
-// existed. If all N are blank at once, nobody can hold a lease on them, so they may vote.
+// existed. But a fleet that was wiped under a held lock is blank too. So the quarantine is
+// skipped only if all N are blank, and either a person vouches that no lock is held (Init), or a
+// quorum has run for longer than any lease without losing data: a lease would have left a marker there.
 //
 // It takes two steps. SEAL binds each node to the roster: this very set of marker ids.
 // ADMIT follows only when all N are sealed. One step would not do: a client could see
@@ -31,9 +33,9 @@ const (
 // found admits the nodes of a new fleet, and tells then whether another attempt is worth it.
 // If not, obstacles has the nodes that stood in the way. Clients may race: they derive the
 // same roster, and each step can be repeated.
-func (c *Core) found(call *Call, then func(admitted bool, obstacles []Vote)) {
+func (c *Core) found(call *Call, vouched bool, then func(admitted bool, obstacles []Vote)) {
 	probe := c.newRound(script.Request{Op: script.Probe}, 0, func(replies []reply) verdict {
-		if step, _ := c.nextFoundingStep(replies); step == foundingUnknown {
+		if step, _ := c.nextFoundingStep(replies, vouched); step == foundingUnknown {
 			return undecided
 		}
 		return won
@@ -46,7 +48,7 @@ func (c *Core) found(call *Call, then func(admitted bool, obstacles []Vote)) {
 		c.ask(call, c.newRound(script.Request{Op: script.Admit, Roster: roster}, 0, judgeReachable), func() { then(true, nil) })
 	}
 	c.ask(call, probe, func() {
-		switch step, roster := c.nextFoundingStep(probe.replies); step {
+		switch step, roster := c.nextFoundingStep(probe.replies, vouched); step {
 		case foundingAdmit:
 			admit(roster)
 		case foundingSeal:
@@ -65,9 +67,9 @@ func (c *Core) found(call *Call, then func(admitted bool, obstacles []Vote)) {
 }
 
 // nextFoundingStep reads the replies to a probe. It returns the roster that the step is about.
-func (c *Config) nextFoundingStep(replies []reply) (foundingStep, *script.Roster) {
+func (c *Config) nextFoundingStep(replies []reply, vouched bool) (foundingStep, *script.Roster) {
 	var ids []string
-	waiting := false
+	waiting, keptAll := false, 0
 	for i := range replies {
 		switch r := &replies[i]; {
 		case r.answer == pending:
@@ -78,20 +80,22 @@ func (c *Config) nextFoundingStep(replies []reply) (foundingStep, *script.Roster
 			return foundingAdmit, &script.Roster{Hash: r.marker.Roster}
 		case int(r.server) == i:
 			ids = append(ids, r.marker.ID)
+			if r.marker.KeptAll {
+				keptAll++
+			}
 		}
 	}
 	if waiting {
 		return foundingUnknown, nil
 	}
 	roster := rosterOf(ids)
-	if len(ids) < c.Nodes || slices.ContainsFunc(replies, func(r reply) bool { return r.marker.Roster != roster.Hash && !c.isNew(r.marker) }) {
+	if !vouched && keptAll < Quorum(c.Nodes) {
+		return foundingImpossible, nil
+	}
+	if len(ids) < c.Nodes || slices.ContainsFunc(replies, func(r reply) bool { return r.marker.Roster != roster.Hash && !r.marker.New }) {
 		return foundingImpossible, nil
 	}
 	return foundingSeal, roster
-}
-
-func (c *Config) isNew(m *script.Marker) bool {
-	return m.Blank && m.Roster == "" && m.Age() < c.RejoinDelay
 }
 
 func rosterOf(ids []string) *script.Roster {
@@ -102,7 +106,7 @@ func rosterOf(ids []string) *script.Roster {
 // mayFound reports whether founding could end the quarantine of a node in replies.
 func (c *Config) mayFound(replies []reply) bool {
 	return !c.Strict && slices.ContainsFunc(replies, func(r reply) bool {
-		return r.marker != nil && !r.counts && (c.isNew(r.marker) || r.marker.Roster != "" && !r.marker.Admitted)
+		return r.marker != nil && !r.counts && (r.marker.New && r.marker.KeptAll || r.marker.Roster != "" && !r.marker.Admitted)
 	})
 }
 
@@ -111,11 +115,12 @@ func (c *Config) mayFound(replies []reply) bool {
 func (c *Config) WouldAdmit(markers []*script.Marker) []bool {
 	replies := make([]reply, len(markers))
 	for i, m := range markers {
-		if replies[i].answer = script.Failed; m != nil {
-			replies[i] = c.weigh(replies, i, script.Reply{Answer: script.Yes}, m, 0)
+		replies[i].answer = script.Failed
+		if m != nil {
+			replies[i] = reply{answer: script.Yes, marker: m, server: serverOf(replies, i, m)}
 		}
 	}
-	step, roster := c.nextFoundingStep(replies)
+	step, roster := c.nextFoundingStep(replies, false)
 	admits := make([]bool, len(markers))
 	for i, m := range markers {
 		admits[i] = !c.Strict && m != nil && (step == foundingSeal || step == foundingAdmit && m.Roster == roster.Hash)
@@ -141,5 +146,5 @@ func (c *Core) Init(now Now, call *Call) {
 		check(false, nil)
 		return
 	}
-	c.found(call, check)
+	c.found(call, true, check)
 }

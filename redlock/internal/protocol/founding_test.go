@@ -12,7 +12,7 @@ import (
 )
 
 func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
-	states := []string{"new", "sealed", "admitted", "old", "stale", "foreign", "resized", "down", "silent", "duplicate"}
+	states := []string{"new", "sealed", "admitted", "used", "foreign", "resized", "down", "silent", "duplicate"}
 	kinds := make([]reply, len(states))
 	for i := range kinds {
 		kinds[i].value = int64(i)
@@ -37,7 +37,7 @@ func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
 			case !slices.ContainsFunc(names, func(s string) bool { return s != "new" && s != "sealed" }):
 				want = foundingSeal
 			}
-			step, got := c.nextFoundingStep(replies)
+			step, got := c.nextFoundingStep(replies, true)
 			if step != want || (step == foundingSeal || step == foundingAdmit) && got.Hash != roster {
 				t.Fatalf("%v: step %d with roster %v, want step %d", names, step, got, want)
 			}
@@ -46,18 +46,14 @@ func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
 }
 
 func nodeIn(state string, i, size int, roster string) reply {
-	m := aged(script.Stamp{ID: strconv.Itoa(i), Blank: true}, 0)
+	m := &script.Marker{Stamp: &script.Stamp{ID: strconv.Itoa(i), New: state == "new" || state == "duplicate"}}
 	r := reply{answer: script.Yes, server: uint8(i), marker: m}
 	switch state {
-	case "new":
-	case "sealed": // age no longer matters
-		m.Roster, m.Size, m.Clock = roster, size, time.Hour.Microseconds()
+	case "new", "used":
+	case "sealed":
+		m.Roster, m.Size = roster, size
 	case "admitted":
 		m.Roster, m.Size, m.Admitted = roster, size, true
-	case "old":
-		m.Clock = 30e6
-	case "stale":
-		m.Blank = false
 	case "foreign":
 		m.Roster, m.Size = "other", size
 	case "resized":

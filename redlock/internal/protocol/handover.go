@@ -12,8 +12,12 @@ import (
 // The sender leaves its keys, and the receiver swaps in a value of its own, which makes a
 // second delivery of the handle fail. Finding the sender's value is not enough: a late
 // request of the sender can put it back after another holder has come and gone. So the
-// swap has to be won before the sender's ValidUntil, which the handle carries as a deadline
-// on the clocks of a quorum of nodes. Any quorum that the receiver gets has one of them.
+// swap has to be won before the sender's End, which the handle carries as a deadline on the
+// clock of each node that keeps the sender's key until then.
+//
+// While the sender's votes are good, nobody else can have held the lock, and any quorum will
+// do. After that a node may have forgotten the key, come out of quarantine and served somebody
+// else. Then only the nodes that the handle names count, and only with the marker that it names.
 
 // HandOver ends the lease but leaves its keys. It reports false if the lease was already
 // over. The caller fills in the handle's name.
@@ -23,9 +27,12 @@ func (c *Core) HandOver(now Now, s *Lease) (Handle, bool) {
 	}
 	h := Handle{Token: s.Token, TTL: s.TTL, Value: s.value.text}
 	for _, n := range c.nodes {
-		if k := &n.clock; k.stamp != nil && k.heard >= s.confirmed && len(h.Deadlines) < maxDeadlines {
-			h.Deadlines = append(h.Deadlines, Deadline{Stamp: stampSum(k.stamp), At: c.atLeast(k, s.ValidUntil)})
+		if k := &n.clock; s.keepers.has(n.index) && k.stamp.ID == n.stamp.ID && len(h.Deadlines) < maxDeadlines {
+			h.Deadlines = append(h.Deadlines, Deadline{Stamp: stampSum(k.stamp), At: c.atLeast(k, s.End)})
 		}
+	}
+	if h.Deadlines == nil {
+		h.Deadlines = []Deadline{{}} // every node has forgotten the lease, so the handle works nowhere
 	}
 	if c.giveBack(s, HandedOver); s.ticket != 0 { // no release will take it out of the line
 		c.sendAndForget(c.releaseRound(c.newValue(s.value.key, ""), script.Release, s.ticket, 0))
@@ -40,7 +47,8 @@ func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOp
 	}
 	v := c.newValue(key, options.Owner)
 	v.askedAgain = ^nodeSet(0) // a won resume goes on to every node, and the release must follow
-	r := c.newRound(v.request(script.Resume), options.TTL, func(replies []reply) verdict {
+	var r *round
+	r = c.newRound(v.request(script.Resume), options.TTL, func(replies []reply) verdict {
 		for i := range replies {
 			if got := &replies[i]; got.answer == script.Yes {
 				if left, known := h.timeLeft(got.marker); known && left <= 0 {
@@ -48,8 +56,21 @@ func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOp
 				}
 			}
 		}
-		return judgeHolding(replies)
+		v := judgeHolding(replies)
+		if v != won || c.now < c.sendersVotesEnd(h, r) {
+			return v
+		}
+		named := slices.Clone(replies)
+		for i := range named {
+			if got := &named[i]; got.answer == script.Yes {
+				if _, known := h.timeLeft(got.marker); !known {
+					got.answer = script.No
+				}
+			}
+		}
+		return judgeHolding(named)
 	})
+	r.Token, r.end = h.Token, c.ValidUntil(c.now, options.TTL)
 	r.value, r.TTL, r.Sender = v, options.TTL, &script.Sender{Value: h.Value, Revocation: c.revocation(h)}
 
 	call.undo = func() { c.rollBackResume(r) }
@@ -59,10 +80,10 @@ func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOp
 		case failure != nil:
 		case c.now >= c.handleEnd(h, r):
 			failure = &Failure{Kind: Missing, Votes: c.votes(r)}
-		case !c.stillValid(r.start, options.TTL):
+		case c.now >= lapseAt(r.validUntil(), options.TTL):
 			failure = c.failure(r)
 		default:
-			c.newLease(call, &Lease{LeaseOptions: options, value: v, Token: h.Token}, r.start, r)
+			c.newLease(call, &Lease{LeaseOptions: options, value: v, Token: h.Token, hops: hopsOf(r)}, r.start, r)
 		}
 		if failure != nil {
 			c.rollBackResume(r)
@@ -71,7 +92,23 @@ func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOp
 	})
 }
 
-// handleEnd is the sender's ValidUntil on this locker's clock, or earlier.
+func hopsOf(r *round) (hops int) {
+	for i := range r.replies {
+		hops = max(hops, int(r.replies[i].value))
+	}
+	return hops
+}
+
+// sendersVotesEnd is the least that the sender's ValidUntil can have been: a vote is good for
+// at least half the rejoin delay.
+func (c *Core) sendersVotesEnd(h Handle, r *round) Time {
+	if c.NoQuarantine {
+		return Never
+	}
+	return c.handleEnd(h, r).Add(-max(0, h.TTL-c.RejoinDelay/2+c.Drift(c.RejoinDelay)))
+}
+
+// handleEnd is the sender's End on this locker's clock, or earlier.
 func (c *Core) handleEnd(h Handle, r *round) Time {
 	var most time.Duration
 	for i := range r.replies {

@@ -12,7 +12,11 @@ import (
 type Sighting struct {
 	Vote
 	Stored *script.Sighting
+	// Forgetful is set if the node is in quarantine, so that a key which it lacks may still be held.
+	Forgetful bool
 }
+
+func (r *reply) forgetful() bool { return r.marker != nil && !r.counts && !r.marker.KeptAll }
 
 // look asks every node what it stores about key. It writes nothing, not even a marker.
 func (c *Core) look(call *Call, key string, then func(*round)) {
@@ -33,6 +37,7 @@ func (c *Core) Inspect(now Now, call *Call, key string) {
 			if !vote.Outcome.Fails() || vote.Outcome == Duplicate && r.replies[i].marker.ID != r.replies[vote.Twin].marker.ID {
 				s.Stored = r.sightings[i]
 			}
+			s.Forgetful = r.replies[i].forgetful()
 			call.Sightings = append(call.Sightings, s)
 		}
 		c.finish(call, nil)
@@ -51,9 +56,16 @@ func (c *Core) ForceRelease(now Now, call *Call, key string, atLeast time.Durati
 		}
 		// The holder's lease ends before its longest-lived key would, so the mark outlasts it.
 		var digests []string
-		for _, s := range found.sightings {
-			if s != nil && s.Held {
+		for i, s := range found.sightings {
+			switch {
+			case s == nil:
+			case s.NoLock:
+				c.finish(call, &Failure{Kind: NoLock})
+				return
+			case s.Held:
 				digests, atLeast = append(digests, s.Digest), max(atLeast, s.Left)
+			case found.replies[i].forgetful():
+				digests = append(digests, "") // a holder could still reclaim it
 			}
 		}
 		slices.Sort(digests)

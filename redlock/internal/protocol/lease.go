@@ -33,7 +33,11 @@ type Lease struct {
 	Start Time
 	// ValidUntil moves forward with a renewal, and back to the present when the lease ends.
 	ValidUntil Time
-	State      State
+	// End is when the keys run out, less drift. ValidUntil is sooner if the votes do not last so long.
+	End   Time
+	State State
+	// OutlastedVotes is set if it lapsed before its End.
+	OutlastedVotes bool
 	// Trouble is why the last renewal did not succeed.
 	Trouble *Failure
 
@@ -43,6 +47,12 @@ type Lease struct {
 	// confirmed is the start of the round that ValidUntil comes from, and wins counts won renewals.
 	confirmed Time
 	wins      int
+	// voters are the nodes whose votes are good until ValidUntil. keepers are those that were
+	// given the key until End, and have kept their marker since.
+	voters, keepers nodeSet
+	// hops counts the hand-overs, and called is when the caller asked for the lock.
+	hops   int
+	called Time
 	// renewal is the last automatic renewal, until it is decided.
 	renewal       *round
 	expiry, renew timer
@@ -64,23 +74,44 @@ const settleTime = 100 * time.Millisecond
 
 // newLease starts s as the outcome of a call, from the won round r of an attempt that began at start.
 func (c *Core) newLease(call *Call, s *Lease, start Time, r *round) {
-	call.Lease, s.Start = s, start
+	call.Lease, s.Start, s.called = s, start, call.Began
 	s.expiry.fire = func() { c.expired(s) }
 	c.leases.add(s)
-	c.setValidity(s, start)
+	c.takeVotes(s, start, r)
 	if s.ticket != 0 {
 		// A waiter often gets in while the last holder's key is still on some nodes. On a
 		// bare quorum one restart would end the lease, so it takes the rest soon.
-		c.planRenewal(s, start.Add(min(s.TTL/3, settleTime)))
+		c.planRenewal(s, start.Add(min(s.span()/3, settleTime)))
 	}
 	c.emit(Event{Kind: EventAcquired, Call: call, Lease: s, Start: start, ValidUntil: s.ValidUntil}, r)
 }
 
-// setValidity makes s valid for one TTL from start, the moment before a quorum stored that TTL.
-func (c *Core) setValidity(s *Lease, start Time) {
-	s.confirmed, s.ValidUntil, s.Trouble = start, c.ValidUntil(start, s.TTL), nil
-	c.expiries.set(&s.expiry, s.LapsesAt())
-	c.planRenewal(s, start.Add(s.TTL/3))
+// takeVotes gives s what the won round r promises. start is the moment before its keys were asked for.
+func (c *Core) takeVotes(s *Lease, start Time, r *round) {
+	if r.end > s.End {
+		s.End, s.keepers = r.end, 0
+	}
+	if until := r.validUntil(); until > s.ValidUntil {
+		s.confirmed, s.ValidUntil, s.voters = start, until, 0
+		c.expiries.set(&s.expiry, s.LapsesAt())
+	}
+	s.Trouble, r.lease = nil, s
+	for i := range r.replies {
+		c.takeVote(s, r, i, &r.replies[i])
+	}
+	c.planRenewal(s, max(s.confirmed, start).Add(s.span()/3))
+}
+
+func (c *Core) takeVote(s *Lease, r *round, node int, vote *reply) {
+	if !vote.grants() {
+		return
+	}
+	if min(r.end, vote.goodUntil) >= s.ValidUntil {
+		s.voters |= only(node)
+	}
+	if stamp := c.nodes[node].stamp; r.end >= s.End && stamp != nil && stamp.ID == vote.marker.ID {
+		s.keepers |= only(node)
+	}
 }
 
 // Lapse ends a lease whose time is up, for a driver that saw so before its timer did.
@@ -94,9 +125,10 @@ func (c *Core) Lapse(now Now, s *Lease) {
 func (c *Core) holding(s *Lease) bool {
 	switch {
 	case s.State != Holding || c.now < s.LapsesAt():
-	case c.pastMaxHold(s, c.now):
+	case c.pastMaxHold(s, c.now) && s.ValidUntil >= s.End:
 		c.lose(s, LapsedAtMaxHold)
 	default:
+		s.OutlastedVotes = s.ValidUntil < s.End
 		c.lose(s, Lapsed)
 	}
 	return s.State == Holding
@@ -114,6 +146,7 @@ func (c *Core) expired(s *Lease) {
 		c.holding(s)
 	} else {
 		c.leases.remove(s) // its keys have run out, so Close need not know of it
+		c.continueClosing()
 	}
 }
 
@@ -161,8 +194,10 @@ func (c *Core) Release(now Now, call *Call, s *Lease) {
 }
 
 func (c *Core) deliverRelease(call *Call, r *round) {
+	c.reopen()
 	c.ask(call, r, func() { c.finish(call, c.failureUnlessWon(r)) })
 	if next := c.successor(r.Key); next != nil {
 		c.wake(next)
 	}
+	c.continueClosing()
 }

@@ -32,7 +32,7 @@ func TestALapseIsFinal(t *testing.T) {
 	assert.Less(t, s.ValidUntil, g.time)
 }
 
-func TestRenewalComesEveryThirdOfTheTTL(t *testing.T) {
+func TestRenewalComesEveryThirdOfTheValidity(t *testing.T) {
 	g := newRig(t)
 	s := g.hold(LeaseOptions{TTL: 3 * time.Second})
 	g.sleep(5500 * ms)
@@ -57,7 +57,8 @@ func TestMaxHoldStopsRenewal(t *testing.T) {
 	g.sleep(4500 * ms)
 	assert.Equal(t, &Failure{Kind: PastMaxHold}, g.extend(s))
 	g.awaitEnd(s)
-	assert.Equal(t, 6968*ms, s.ValidUntil.Sub(s.Start), "the last renewal was at 4s")
+	const validity = 2968 * ms
+	assert.Equal(t, validity/3*4+validity, s.ValidUntil.Sub(s.Start), "the fourth renewal was the last")
 	assert.Equal(t, LapsedAtMaxHold, s.State)
 }
 

@@ -26,9 +26,9 @@ type node struct {
 	queues [queueCount][]*round
 	// tidyAt is the length at which the queues are next cleared of pointless requests.
 	tidyAt int
-	// busy counts the requests in flight per slot. A request waits for those on its key,
+	// busy counts the requests in flight per token mark. A request waits for those on its key,
 	// so a delete never overtakes its acquire on another connection, nor the next acquire it.
-	busy [script.Slots]uint16
+	busy [script.Marks]uint16
 	// blocked is set while every queued request waits for a batch in flight.
 	blocked  bool
 	stopped  bool
@@ -42,9 +42,16 @@ type node struct {
 	lastSent, lastFailed Time
 	// lastProgress is the last answer, or the start of a batch to an idle node.
 	lastProgress Time
-	probeAt      Time
-	roundTrip    windowedMin
-	clock        nodeClock
+	// failingSince is the first failure since the last answer.
+	failingSince Time
+	upkeep       timer
+	master       master
+	// stamp is the node's last stored marker. seen is the same, if the node need not check itself again.
+	stamp, seen *script.Stamp
+	// replaceable is set for good once the node is seen to have had a replica or a master.
+	replaceable bool
+	roundTrip   windowedMin
+	clock       nodeClock
 	// pace only makes the driver ask again whether it may send.
 	pace timer
 }

@@ -63,6 +63,7 @@ func (c *Core) requestFor(n *node, r *round) *script.Request {
 	clock := c.atMost(&n.clock) + time.Millisecond.Microseconds()
 	if r.Op == script.Copy {
 		clock = c.atLeast(&n.clock, c.now)
+		request.ArriveBy = c.atLeast(&n.clock, r.arriveBy)
 	}
 	request.Deadline = clock + request.TTL.Microseconds()
 	return &request

@@ -36,7 +36,11 @@ func judgeSecondLook(replies []reply) verdict {
 
 func (c *Core) findRound(a *acquisition, patient judge) *round {
 	r := c.newRound(script.Request{Op: script.Find, Key: a.key}, a.TTL, judgeReach)
-	c.hearAll(r, patient)
+	c.hearAll(r, patient, a.TTL/3)
+	if a.Period > 0 {
+		// A run's record lasts a period from its call, and stops the calls of the next half period.
+		r.doneAfter = a.call.Began.Add(a.Period / 2)
+	}
 	return r
 }
 
@@ -44,14 +48,17 @@ func (c *Core) findRound(a *acquisition, patient judge) *round {
 // came at different moments: one node may have granted before the last runner recorded there,
 // and another after that runner's key ran out. Only now is it certain that its lease is over.
 func (c *Core) lookForRecord(a *acquisition, first *round, then func(*round)) func(*round) {
-	first.Op = script.Once
-	c.hearAll(first, judgeOnce)
+	if a.Once {
+		first.Op = script.Once
+		c.hearAll(first, judgeOnce, a.TTL/3)
+	}
 	return func(vote *round) {
 		if vote.verdict != won {
 			then(vote)
 			return
 		}
 		look := c.findRound(a, judgeSecondLook)
+		look.insists = true
 		c.ask(a.call, look, func() {
 			if look.verdict == won {
 				then(vote)
@@ -64,6 +71,7 @@ func (c *Core) lookForRecord(a *acquisition, first *round, then func(*round)) fu
 
 // Record is [Core.Release] for a job that has succeeded. It stores that for keep, also if
 // the lease was lost or released. It does nothing for one that was handed over.
+// For a job of Every, keep runs from its call.
 func (c *Core) Record(now Now, call *Call, s *Lease, keep time.Duration) {
 	call.firm = true
 	c.begin(now, call)
@@ -73,20 +81,21 @@ func (c *Core) Record(now Now, call *Call, s *Lease, keep time.Duration) {
 	}
 	r := c.releaseRound(s.value, script.Record, s.ticket, s.TTL)
 	r.deadline = c.now.Add(keep)
+	if s.Period > 0 {
+		r.deadline = s.called.Add(keep)
+	}
 	c.deliverRelease(call, r)
 }
 
 // copyRecord makes a release also store the longest-lived record that the round found saw.
 func (c *Core) copyRecord(release, found *round) *round {
 	var left time.Duration
-	for i, got := range found.replies {
-		if got.answer == script.Done {
-			left = max(left, time.Duration(got.value)*time.Millisecond)
-		} else if found.sightings != nil && found.sightings[i] != nil {
-			left = max(left, found.sightings[i].DoneLeft)
+	for _, s := range found.sightings {
+		if s != nil {
+			left = max(left, s.DoneLeft)
 		}
 	}
-	release.Op, release.deadline = script.Copy, found.start.Add(left)
+	release.Op, release.deadline, release.arriveBy = script.Copy, found.start.Add(left), found.start.Add(script.CopyWindow)
 	return release
 }
 

@@ -23,7 +23,7 @@ func (c *Core) inspectUntil(now Now, call *Call, key string, enough judge) {
 func (c *Core) BeginHold(now Now, s *Lease, noRenewal bool, maxHold time.Duration) {
 	c.at(now)
 	s.Start, s.NoRenewal, s.MaxHold = s.confirmed, noRenewal, maxHold
-	if next := s.Start.Add(s.TTL / 3); noRenewal || c.pastMaxHold(s, next) {
-		c.timers.stop(&s.renew)
+	if s.renew.isSet() {
+		c.planRenewal(s, s.renew.due)
 	}
 }

@@ -1,9 +1,6 @@
 package protocol
 
 import (
-	"errors"
-	"time"
-
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -12,69 +9,81 @@ import (
 // A node that forgot its keys would vote for a second holder while the first one's lease
 // still runs. So every vote comes with the node's marker, which the script compares with the
 // running server (marker.lua) and stamps anew after a restart, a flush or a promotion.
-// The node's votes count again once every key that it may have forgotten has expired.
+// The node's votes count again after the rejoin delay, which no lease outlasts without a new vote.
 
-var blind = &script.Failure{Err: errors.New("strict quarantine needs the INFO command to see restarts: grant +info"), Incurable: true}
+// source is where a reply came from.
+type source struct {
+	marker *script.Marker
+	// confirmedAt is when its server had last been confirmed as the master.
+	confirmedAt Time
+}
 
 // weigh turns node i's answer into its part in a round. It is the only way to a vote.
-func (c *Config) weigh(replies []reply, i int, from script.Reply, m *script.Marker, leaseTTL time.Duration) reply {
+func (c *Core) weigh(r *round, i int, from script.Reply, at *source) reply {
 	got := reply{answer: from.Answer, value: from.Value, failure: from.Failure, server: uint8(i)}
-	if from.Answer == script.Failed || m == nil {
+	if at == nil {
 		return got
 	}
-	if c.Strict && m.Run == "" && from.Answer != script.Done && from.Sighting == nil {
-		return reply{answer: script.Failed, failure: blind, server: uint8(i)}
+	if from.Answer == script.Failed {
+		got.vetoes = at.marker.OtherSlots
+		return got
 	}
-	got.marker, got.counts = m, c.QuarantineLeft(m, leaseTTL) == 0
+	got.marker, got.goodUntil = at.marker, c.voteEnd(min(r.origin, at.confirmedAt))
+	got.counts = at.marker.Quarantine == 0 || c.reclaimed(r, i, from)
+	got.server = serverOf(r.replies, i, at.marker)
+	return got
+}
+
+// serverOf returns the first node whose reply is from the same server as node i's marker.
+func serverOf(replies []reply, i int, m *script.Marker) uint8 {
 	for j := range replies {
 		if other := replies[j].marker; other != nil && SameServer(m, other) {
-			got.server = replies[j].server
-			break
+			return replies[j].server
 		}
 	}
-	return got
+	return uint8(i)
+}
+
+// voteEnd is how long a vote can be relied on. A node that forgets it stays out for no longer.
+func (c *Config) voteEnd(asked Time) Time {
+	if c.NoQuarantine {
+		return Never
+	}
+	return c.ValidUntil(asked, c.RejoinDelay)
+}
+
+// reclaimed reports a node in quarantine that counts for a renewal all the same. Its last vote
+// for this lease still stands, so it has voted for no rival since, and has now promised again.
+func (c *Core) reclaimed(r *round, i int, from script.Reply) bool {
+	return r.Op == script.Renew && from.Value == script.Reclaimed && c.now < r.reclaimBy && !c.nodes[i].replaceable
 }
 
 // SameServer also looks at run_id: two databases of a server, or two slots of a Cluster's
 // master, have a marker each, but die together.
 func SameServer(a, b *script.Marker) bool { return a.ID == b.ID || a.Run != "" && a.Run == b.Run }
 
-// QuarantineLeft returns how long it is until the node's vote counts for a lease of this TTL.
-func (c *Config) QuarantineLeft(m *script.Marker, ttl time.Duration) time.Duration {
-	if c.NoQuarantine {
-		return 0
+// noteMarker follows every reply that has one.
+func (c *Core) noteMarker(n *node, b *Batch, m *script.Marker) {
+	c.readClock(&n.clock, m, b.sent)
+	if m.Stamp == b.Seen {
+		return
 	}
-	// Admission vouches for one fleet. A locker with another number of nodes is not that fleet.
-	if m.Admitted && m.Size == c.Nodes && !c.Strict {
-		return 0
+	c.cutOff = c.cutOff || m.OtherSlots
+	// A Cluster can give a slot to another master that was never a replica.
+	moved := c.Cluster && n.stamp != nil && n.stamp.Run != m.Run
+	n.replaceable = n.replaceable || m.Replicated || moved
+	n.seen = nil
+	if m.Unsaved {
+		return
 	}
-	wait := max(c.RejoinDelay, ttl)
-	return max(0, wait+c.Drift(wait)-m.Age())
-}
-
-const (
-	upkeepTick = 250 * time.Millisecond
-	// idleProbe is how long a healthy node goes without an acquire or a probe.
-	idleProbe = 10 * time.Second
-)
-
-// probeIdleNodes runs from a locker's first acquire until it closes. A quarantine runs from
-// first contact, so a node that may have come back is touched before it is needed. That also
-// keeps the size of the node list in the node's memory (lists.lua).
-func (c *Core) probeIdleNodes() {
-	c.timers.set(&c.upkeep, c.now.Add(upkeepTick))
-	for _, n := range c.nodes {
-		if c.now >= n.probeAt {
-			n.probeAt = c.now.Add(c.NodeTimeout)
-			c.enqueueFor(n, c.probeRound())
+	if n.stamp != nil && n.stamp.ID != m.ID {
+		for _, s := range c.leases {
+			s.keepers &^= only(n.index)
 		}
 	}
+	n.stamp = m.Stamp
+	confirmed := c.NoQuarantine || m.Run == n.master.Run && b.confirmedAt == n.master.confirmedAt
+	if confirmed && m.Quarantine == 0 && m.SettingsNoted && m.ReplID != "" {
+		n.seen = m.Stamp
+	}
 }
-
-func (c *Core) probeRound() *round {
-	r := c.newRound(script.Request{Op: script.Probe}, 0, judgeFirst)
-	c.abandon(r)
-	return r
-}
-
-func (c *Core) probed(n *node) { n.probeAt = c.now.Add(min(idleProbe, c.RejoinDelay/2)) }

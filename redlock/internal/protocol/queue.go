@@ -69,7 +69,7 @@ func (c *Core) pointless(n *node, r *round) bool {
 	switch {
 	case r.Op == script.Renew && r.verdict == undecided:
 		// It can save the lease for as long as there is one.
-	case c.now > r.sendBy:
+	case c.now > r.sendBy, c.closing != nil && r.value == nil && r.verdict != undecided && r.Op.NeedsMaster():
 		return true
 	case r.Op == script.BackOff:
 		// A node that refused the attempt has only the ticket, which a back-off wants kept.
@@ -115,7 +115,7 @@ func (c *Core) fill(n *node, b *Batch) {
 	}
 	for _, r := range b.rounds {
 		if r.value != nil {
-			n.busy[r.Slot]++
+			n.busy[r.Mark]++
 		}
 	}
 }
@@ -134,12 +134,16 @@ func (c *Core) fillFrom(n *node, b *Batch, q, limit int) {
 		}
 		switch {
 		case c.pointless(n, r):
-		case r.value != nil && q != renewals && n.busy[r.Slot] > 0:
+		case r.Op.NeedsMaster() && !c.hasMaster(n):
+			left = append(left, r)
+			c.confirm(n)
+		case r.value != nil && q != renewals && n.busy[r.Mark] > 0:
 			// A renewal waits for nothing: its retry must be able to pass a call that hangs.
 			left = append(left, r)
 		case c.awaitsClock(n, r):
 			if left = append(left, r); n.inFlight == 0 && !b.probes {
 				c.add(n, b, c.probeRound())
+				b.probes = true
 			}
 		default:
 			c.add(n, b, r)
@@ -154,11 +158,11 @@ func (c *Core) add(n *node, b *Batch, r *round) {
 	case script.Acquire, script.Once:
 		r.value.askedAgain |= r.value.asked & only(n.index)
 		r.value.asked |= only(n.index)
-		b.probes = true
-	case script.Probe:
-		b.probes = true
 	case script.Raise, script.Renew:
 		r.value.askedAgain |= only(n.index)
+	}
+	if r.Op.NeedsMaster() && c.hasMaster(n) {
+		c.confirmInTime(n)
 	}
 	r.sent++
 	b.rounds, b.Requests = append(b.rounds, r), append(b.Requests, c.requestFor(n, r))

@@ -1,19 +1,29 @@
 package protocol
 
-import "github.com/quorumlock/quorumlock/redlock/internal/script"
+import (
+	"time"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
+)
 
 // Renewal.
 //
-// A renewal is a vote like the first: it counts when a quorum still held the value, and
-// moves ValidUntil to its own start plus the TTL, less drift. That is setValidity (lease.go),
-// which also plans the next one, a third of the TTL later.
+// A renewal is a vote like the first: it counts when a quorum still held the value, and moves
+// the lease's End to its own start plus the TTL, less drift. But no vote is good for more than
+// the rejoin delay, so a lease may be valid for only part of that time. One that is not to be
+// extended then has its votes checked again: the same request, for the time up to End.
 
 func (c *Core) pastMaxHold(s *Lease, at Time) bool {
 	return s.MaxHold > 0 && at.Sub(s.Start) >= s.MaxHold
 }
 
+func (c *Core) extendsAt(s *Lease, at Time) bool { return !s.NoRenewal && !c.pastMaxHold(s, at) }
+
+// span is how long the last vote made the lease valid for.
+func (s *Lease) span() time.Duration { return s.ValidUntil.Sub(s.confirmed) }
+
 func (c *Core) planRenewal(s *Lease, at Time) {
-	if s.NoRenewal || c.pastMaxHold(s, at) {
+	if !c.extendsAt(s, at) && s.ValidUntil >= s.End {
 		c.timers.stop(&s.renew)
 		return
 	}
@@ -25,10 +35,11 @@ func (c *Core) planRenewal(s *Lease, at Time) {
 
 // renew starts an automatic renewal, and plans another in case this one hangs.
 func (c *Core) renew(s *Lease) {
-	if !c.holding(s) {
+	extends := c.extendsAt(s, c.now)
+	if !c.holding(s) || !extends && s.ValidUntil >= s.End {
 		return
 	}
-	retryAt := c.now.Add(min(s.TTL/6, c.NodeTimeout))
+	retryAt := c.now.Add(min(s.span()/6, c.NodeTimeout))
 	c.planRenewal(s, retryAt)
 	if earlier := s.renewal; earlier != nil {
 		s.Trouble = c.failure(earlier) // for the error that a lapse would give
@@ -38,7 +49,7 @@ func (c *Core) renew(s *Lease) {
 			return
 		}
 	}
-	r, wins := c.renewalRound(s), s.wins
+	r, wins := c.renewalRound(s, extends), s.wins
 	s.renewal = r
 	// This is no ask: it has no caller and no timeout, and is worth hearing as long as the lease lasts.
 	r.then = func() { c.renewed(s, r, wins) }
@@ -55,14 +66,24 @@ func (c *Core) Extend(now Now, call *Call, s *Lease) {
 	case c.pastMaxHold(s, c.now):
 		c.finish(call, &Failure{Kind: PastMaxHold})
 	default:
-		r, wins := c.renewalRound(s), s.wins
+		r, wins := c.renewalRound(s, true), s.wins
 		c.ask(call, r, func() { c.finish(call, c.renewed(s, r, wins)) })
 	}
 }
 
-func (c *Core) renewalRound(s *Lease) *round {
+func (c *Core) renewalRound(s *Lease, extends bool) *round {
 	r := c.newRound(s.value.request(script.Renew), s.TTL, judgeHolding)
-	r.value, r.TTL = s.value, s.TTL
+	r.value, r.Token, r.Hops = s.value, s.Token, s.hops
+	r.TTL, r.end = s.TTL, c.ValidUntil(c.now, s.TTL)
+	if !extends {
+		r.TTL, r.end = s.End.Sub(c.now)+c.Drift(s.TTL), s.End
+	}
+	r.reclaimBy = s.ValidUntil
+	for _, n := range c.nodes {
+		if s.voters.has(n.index) && !n.replaceable {
+			r.Reclaim |= uint32(only(n.index))
+		}
+	}
 	return r
 }
 
@@ -77,17 +98,15 @@ func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
 	}
 	if r.verdict == won {
 		s.wins++
-		if r.start >= s.confirmed {
-			c.setValidity(s, r.start)
-		}
-		c.emit(Event{Kind: EventRenewed, Lease: s, Start: r.start, ValidUntil: c.ValidUntil(r.start, s.TTL)}, r)
+		c.takeVotes(s, r.start, r)
+		c.emit(Event{Kind: EventRenewed, Lease: s, Start: r.start, ValidUntil: r.validUntil()}, r)
 		return nil
 	}
 
 	// If another renewal has won meanwhile, a quorum has the value, whatever this one saw
 	// on one node before that and on another after.
 	overtaken := s.wins != winsBefore
-	if overtaken && s.confirmed >= r.start {
+	if overtaken && s.confirmed >= r.start && s.End >= r.end {
 		return nil
 	}
 	s.Trouble = c.failure(r)
@@ -96,7 +115,7 @@ func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
 		return nil
 	}
 	if latest {
-		c.planRenewal(s, c.now.Add(min(s.TTL/20, pollTick)))
+		c.planRenewal(s, c.now.Add(min(s.span()/20, pollTick)))
 	}
 	c.emit(Event{Kind: EventRenewalFailed, Lease: s, Start: r.start, ValidUntil: s.ValidUntil, Failure: s.Trouble}, r)
 	return s.Trouble

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
@@ -28,9 +29,9 @@ func (o Outcome) Fails() bool { return o >= Silent }
 type Vote struct {
 	Node    int
 	Outcome Outcome
-	// Quarantine is the time until the vote counts, and Blank tells an empty node from a stale one.
+	// Quarantine is the time until the vote counts, and Cause why it does not yet.
 	Quarantine time.Duration
-	Blank      bool
+	Cause      script.Cause
 	// Twin is the node that is the same server as a Duplicate.
 	Twin int
 	// Err is the cause of Errored, or the last error of a Silent node, if it had one.
@@ -49,6 +50,7 @@ const (
 	HeldHere                // another caller of this locker has the lock
 	Unanswered              // the caller left before its turn to ask
 	PastMaxHold             // renewal has stopped
+	NoLock                  // the key to force open is an application's own
 )
 
 // Failure is why a call or a renewal did not succeed. It never changes once it is out.
@@ -61,6 +63,12 @@ type Failure struct {
 	Obstacles []Vote
 	// Took is for TooSlow.
 	Took time.Duration
+}
+
+// Blameless reports that all that was missing is answers that had yet to come.
+func (f *Failure) Blameless() bool {
+	troubled := slices.ContainsFunc(f.Votes, func(v Vote) bool { return v.Outcome > Granted })
+	return f.Kind == Unanswered || f.Kind == NoQuorum && !troubled
 }
 
 func (c *Core) failureUnlessWon(r *round) *Failure {
@@ -100,10 +108,10 @@ func (c *Core) votes(r *round) []Vote {
 			v.Outcome = Errored
 		case twin != i:
 			v.Outcome, v.Twin = Duplicate, twin
-		case got.answer != script.Yes && (r.Op == script.Renew || r.Op == script.Resume):
+		case got.answer != script.Yes && got.answer != script.Abstained && (r.Op == script.Renew || r.Op == script.Resume):
 			v.Outcome = Gone
-		case got.marker != nil && !got.counts && r.leaseTTL > 0:
-			v.Outcome, v.Blank, v.Quarantine = Quarantined, got.marker.Blank, c.QuarantineLeft(got.marker, r.leaseTTL)
+		case got.marker != nil && !got.counts:
+			v.Outcome, v.Cause, v.Quarantine = Quarantined, got.marker.Cause, got.marker.Quarantine
 		case got.answer != script.Yes:
 			v.Outcome = Denied
 		}

@@ -43,11 +43,14 @@ func defaults(nodes int) Config {
 
 // fakeNode stores nothing. It says yes to every op that it has no other answer for.
 type fakeNode struct {
-	stamp   script.Stamp
-	answers map[script.Op]script.Reply
+	stamp script.Stamp
+	// votesFrom is when its quarantine ends.
+	votesFrom Time
+	answers   map[script.Op]script.Reply
 	// delay is the round trip of the calls that start from now on. The requests run at its end.
 	delay        time.Duration
 	down, resent bool
+	unconfirmed  *script.Failure
 
 	calls int
 	ran   []arrival
@@ -62,7 +65,7 @@ type arrival struct {
 func (n *fakeNode) ops() string {
 	var names []string
 	for _, r := range n.ran {
-		if r.Op != script.Probe {
+		if r.Op != script.Probe && r.Op != script.Sweep {
 			names = append(names, r.Op.String())
 		}
 	}
@@ -83,7 +86,7 @@ func (n *fakeNode) run(requests []*script.Request, now Now) *script.Result {
 		}
 		if result.Replies = append(result.Replies, got); r.Op.ReadsMarker() {
 			stamp := n.stamp
-			result.Marker = &script.Marker{Stamp: &stamp, Clock: now.Wall}
+			result.Marker = &script.Marker{Stamp: &stamp, Clock: now.Wall, Quarantine: max(0, n.votesFrom.Sub(now.Time))}
 		}
 	}
 	return result
@@ -118,7 +121,7 @@ func newRig(t *testing.T, adjust ...func(*Config)) *rig {
 	for i := range config.Nodes {
 		id := strconv.Itoa(i)
 		g.fleet = append(g.fleet, &fakeNode{
-			stamp:   script.Stamp{ID: "id" + id, Run: "run" + id, Since: epoch, Blank: true, Roster: "roster", Size: config.Nodes, Admitted: true},
+			stamp:   script.Stamp{ID: "id" + id, Run: "run" + id, Cause: script.Blank, Roster: "roster", Size: config.Nodes, Admitted: true},
 			answers: map[script.Op]script.Reply{},
 		})
 	}
@@ -153,25 +156,33 @@ func (g *rig) grant() {
 	}
 }
 
-// forget gives nodes the marker of one that has just been flushed.
+// forget gives nodes the marker of one that is blank.
 func (g *rig) forget(nodes ...int) {
 	for _, i := range nodes {
 		old := g.fleet[i].stamp
-		g.fleet[i].stamp = script.Stamp{ID: old.ID + "+", Run: old.Run, Since: g.clock().Wall, Blank: true}
+		g.fleet[i].stamp = script.Stamp{ID: old.ID + "+", Run: old.Run, Cause: script.Blank, New: true, KeptAll: true}
+		g.fleet[i].votesFrom = g.time.Add(g.Quarantine())
 	}
 }
 
+// obey confirms every master at once.
 func (g *rig) obey() {
-	for i, n := range g.fleet {
-		for g.Sendable(i) {
-			f := &flight{to: n, due: g.time.Add(min(n.delay, g.NodeTimeout)), fails: n.down || n.delay > g.NodeTimeout}
-			if g.Take(g.clock(), i, &f.Batch) {
-				n.calls++
-				g.flights = append(g.flights, f)
+	for again := true; again; {
+		for i, n := range g.fleet {
+			for g.Sendable(i) {
+				f := &flight{to: n, due: g.time.Add(min(n.delay, g.NodeTimeout)), fails: n.down || n.delay > g.NodeTimeout}
+				if g.Take(g.clock(), i, &f.Batch) {
+					n.calls++
+					g.flights = append(g.flights, f)
+				}
 			}
 		}
+		out := g.Output()
+		g.events, again = append(g.events, out.Events...), len(out.Confirm) > 0
+		for _, i := range slices.Clone(out.Confirm) {
+			g.Confirmed(g.clock(), i, script.Confirmation{Run: g.fleet[i].stamp.Run, Failure: g.fleet[i].unconfirmed})
+		}
 	}
-	g.events = append(g.events, g.Output().Events...)
 }
 
 // step hands the core the next event, unless that comes after limit.

@@ -14,22 +14,34 @@ type round struct {
 	script.Request
 	// value is set for a request that may store or delete one.
 	value *value
-	// leaseTTL is what the quarantine rule needs to know of the lease.
+	// leaseTTL is that of the lease that the round is for, or 0 for an operator's request.
 	leaseTTL time.Duration
-	start    Time
+	// start is when it began, and origin when its attempt did, if that was sooner.
+	start, origin Time
+	// end is when the keys that it asks for run out, less drift.
+	end Time
+	// reclaimBy is when the votes run out that a renewal's Reclaim rests on.
+	reclaimBy Time
+	// lease is set once the round has been won for it, and gets the votes that come later.
+	lease *Lease
+	// doneAfter makes a record count only if it lasts beyond that time.
+	doneAfter Time
 	// sendBy is when the request is no longer worth sending.
 	sendBy Time
 	// deadline is for a request that must not take effect, or last, beyond it (nodeclock.go).
-	deadline Time
+	deadline, arriveBy Time
 	// poll puts the request behind all others.
 	poll bool
 	// sent counts the nodes whose queue the request has left.
 	sent int
 
 	judge judge
-	// impatient, if set, replaces judge after a third of the lease's TTL.
+	// impatient, if set, replaces judge once patience has passed.
 	impatient judge
-	timeout   timer
+	patience  time.Duration
+	// insists has a node that fails asked again, while patience lasts.
+	insists bool
+	timeout timer
 	// then runs once, when the round is decided. From that moment the replies stay as they are.
 	then    func()
 	verdict verdict
@@ -40,7 +52,7 @@ type round struct {
 }
 
 func (c *Core) newRound(request script.Request, leaseTTL time.Duration, judge judge) *round {
-	r := &round{Request: request, leaseTTL: leaseTTL, judge: judge, start: c.now, sendBy: c.now.Add(c.NodeTimeout)}
+	r := &round{Request: request, leaseTTL: leaseTTL, judge: judge, start: c.now, origin: c.now, sendBy: c.now.Add(c.NodeTimeout)}
 	if r.replies = r.inline[:]; c.Nodes > len(r.inline) {
 		r.replies = make([]reply, c.Nodes)
 	}
@@ -57,7 +69,7 @@ func (c *Core) ask(call *Call, r *round, then func()) {
 	call.round, r.then = r, then
 	wait := c.NodeTimeout
 	if r.impatient != nil {
-		wait = min(wait, r.leaseTTL/3)
+		wait = min(wait, r.patience)
 	}
 	r.timeout.fire = func() { c.onTimeout(r) }
 	c.timers.set(&r.timeout, c.now.Add(wait))
@@ -83,12 +95,25 @@ func (c *Core) abandon(r *round) {
 	c.timers.stop(&r.timeout)
 }
 
-// hearAll makes r wait for every node, as patient does, but not for more than a third of the TTL.
-func (c *Core) hearAll(r *round, patient judge) { r.impatient, r.judge = r.judge, patient }
+// hearAll makes r wait for every node, as patient does, but only for so long.
+func (c *Core) hearAll(r *round, patient judge, patience time.Duration) {
+	r.impatient, r.judge, r.patience = r.judge, patient, min(patience, c.NodeTimeout)
+}
+
+// validUntil is the end of what a won round promises.
+func (r *round) validUntil() Time {
+	until := r.end
+	for i := range r.replies {
+		if r.replies[i].grants() {
+			until = min(until, r.replies[i].goodUntil)
+		}
+	}
+	return until
+}
 
 func (c *Core) onTimeout(r *round) {
 	if end := r.start.Add(c.NodeTimeout); c.now < end {
-		r.judge = r.impatient
+		r.judge, r.insists = r.impatient, false
 		c.timers.set(&r.timeout, end)
 		c.decide(r)
 		return
@@ -109,13 +134,28 @@ func (c *Core) failSilentNodes(r *round) {
 	c.decide(r)
 }
 
-// record takes node i's reply. marker is nil if the node did not look at it.
-func (c *Core) record(r *round, i int, from script.Reply, marker *script.Marker) {
+// record takes node i's reply. at is nil if the node did not look at its marker.
+func (c *Core) record(r *round, i int, from script.Reply, at *source) {
+	n := c.nodes[i]
+	if r.lease != nil && r.lease.State == Holding {
+		late := c.weigh(r, i, from, at)
+		c.takeVote(r.lease, r, i, &late)
+	}
 	if r.verdict != undecided || r.replies[i].answer != pending {
 		return
 	}
-	r.replies[i] = c.weigh(r.replies, i, from, marker, r.leaseTTL)
-	if r.sightings != nil {
+	if r.insists && at == nil && !from.Failure.Incurable && n.failure != nil && c.now.Sub(n.failingSince) < r.patience {
+		c.enqueueFor(n, r)
+		return
+	}
+	if from.Answer == script.Done && from.Sighting.DoneAtMost >= 0 && c.now.Add(from.Sighting.DoneAtMost) < r.doneAfter {
+		from = script.Reply{Answer: script.Yes}
+	}
+	r.replies[i] = c.weigh(r, i, from, at)
+	if from.Sighting != nil {
+		if r.sightings == nil {
+			r.sightings = make([]*script.Sighting, c.Nodes)
+		}
 		r.sightings[i] = from.Sighting
 	}
 	c.decide(r)

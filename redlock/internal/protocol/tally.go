@@ -17,6 +17,8 @@ type reply struct {
 	answer script.Answer
 	// counts is set when the answer is a vote. Only weigh (quarantine.go) sets it.
 	counts bool
+	// vetoes is set on the failure of a node that other hash slots vote beside.
+	vetoes bool
 	// suspect is set when the node's last call had failed as the round began.
 	suspect bool
 	// silent marks the failure of a node that did not answer in time. Then failure is its
@@ -26,9 +28,11 @@ type reply struct {
 	// server, so one that stands behind two nodes votes once.
 	server uint8
 	// value is [script.Reply.Value].
-	value   int64
-	marker  *script.Marker
-	failure *script.Failure
+	value int64
+	// goodUntil is when a vote can no longer be relied on.
+	goodUntil Time
+	marker    *script.Marker
+	failure   *script.Failure
 }
 
 func (r *reply) grants() bool { return r.answer == script.Yes && r.counts }
@@ -57,7 +61,7 @@ type tally struct {
 	no, obeyed       int
 	pending, suspect int
 	incurable        int
-	done             bool
+	done, vetoed     bool
 }
 
 func count(replies []reply) tally {
@@ -78,6 +82,7 @@ func count(replies []reply) tally {
 			if !r.silent && r.failure.Incurable {
 				t.incurable++
 			}
+			t.vetoed = t.vetoed || r.vetoes
 			continue
 		case script.Done:
 			t.done = true
@@ -102,7 +107,7 @@ func count(replies []reply) tally {
 }
 
 // hopeless reports that errors which waiting cannot cure rule out a quorum.
-func (t tally) hopeless() bool { return t.incurable > t.spare }
+func (t tally) hopeless() bool { return t.incurable > t.spare || t.vetoed }
 
 // withoutQuorum is the verdict while too few nodes have voted.
 func (t tally) withoutQuorum() verdict {
@@ -139,10 +144,21 @@ func judgeReach(replies []reply) verdict {
 	switch {
 	case t.done:
 		return alreadyDone
+	case t.vetoed:
+		return noQuorum
 	case t.voters >= t.quorum:
 		return won
 	}
 	return t.withoutQuorum()
+}
+
+// judgeFullReach is judgeReach that hears every node before it is won.
+func judgeFullReach(replies []reply) verdict {
+	v := judgeReach(replies)
+	if t := count(replies); v == won && t.pending > t.suspect {
+		return undecided
+	}
+	return v
 }
 
 // judgeHolding decides a renewal or a resume. A quarantined node's "no" stands: it is

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -9,10 +10,11 @@ import (
 // A batch is one script call:
 //
 //	KEYS: the meta hash, then the keys of each request
-//	ARGV: locker, nonce, rejoin delay in µs, list size, topology,
-//	      the node's time at the sending and the node timeout in µs, then each run
+//	ARGV: locker, the text that lua/parts/caller.lua reads, the time of day in ms,
+//	      the node's time at the sending, the node timeout and the token window in µs,
+//	      the id and the master_replid of the marker that was seen, then each run
 //	run:  op, number of requests, keys and arguments per request, TTL in ms, ticket,
-//	      then the arguments of each request
+//	      an acquire's value and proposal, permits, then the arguments of each request
 //
 // A run is neighbouring requests that differ only in their keys and arguments, so that the
 // Lua can serve them with a few commands in all.
@@ -26,15 +28,55 @@ type Client struct {
 	// Locker tells this locker's tickets and wake-ups from those of others.
 	Locker                   string
 	RejoinDelay, NodeTimeout time.Duration
-	// ListSize is the number of nodes that the locker lists, or 0 to leave that unchecked.
+	// Quarantine is the rejoin delay with its drift, or 0 for a client that has turned it off.
+	Quarantine time.Duration
+	// Strict trusts no founding.
+	Strict bool
+	// ListSize is the number of nodes that the locker lists.
 	ListSize int
+	// Slots has the hash slots that it votes with, if this node is one of them.
+	Slots string
 }
+
+// TokenWindow is how far from its own clock a node lets a first proposal be.
+func TokenWindow(rejoinDelay time.Duration) time.Duration { return rejoinDelay / 4 }
 
 // Batch is the requests of one call, in the order that they run.
 type Batch struct {
 	Requests []*Request
+	// Node is the index of the node in the locker's list.
+	Node int
 	// Sent is the most that the node's clock showed when they left, in microseconds, or 0 if unknown.
 	Sent int64
+	// Wall is the client's time of day in microseconds. DoubtsWall is set for a while after that has jumped.
+	Wall       int64
+	DoubtsWall bool
+	// Master is the server that was last confirmed.
+	Master Confirmation
+	// Known is the id of the last marker that the client saw on the node.
+	Known string
+	// Seen, if set, lets the node skip its check for as long as it has this marker.
+	Seen *Stamp
+}
+
+// caller is all of the text for lua/parts/caller.lua that changes during a locker's life.
+type caller struct {
+	client     *Client
+	doubtsWall bool
+	master     Confirmation
+	known      string
+}
+
+func (c caller) String() string {
+	return fmt.Sprintf("%d %d %d %s %s %s %s %s %s", c.client.RejoinDelay.Microseconds(), ceilMillis(c.client.Quarantine), c.client.ListSize,
+		flag(c.client.Strict), c.client.Slots, flag(!c.doubtsWall), c.master.Run, c.master.ReplID, c.known)
+}
+
+func flag(on bool) string {
+	if on {
+		return "1"
+	}
+	return "0"
 }
 
 // Call is a script and its input. Encoding into it again reuses its storage.
@@ -43,6 +85,9 @@ type Call struct {
 	Keys, Args []string
 	// text backs the strings that are made for the call, to save an allocation for each.
 	text strings.Builder
+	// callerText is kept for as long as caller stays the same.
+	caller     caller
+	callerText string
 }
 
 func (c *Call) join(parts ...string) string {
@@ -66,61 +111,73 @@ func (c *Call) number(n int64) string {
 	return c.join(string(strconv.AppendInt(digits[:0], n, 10)))
 }
 
-// millis rounds up: a key must not expire before the lease that it stands for.
-func (c *Call) millis(d time.Duration) string {
-	return c.number(int64((d + time.Millisecond - 1) / time.Millisecond))
-}
+// ceilMillis rounds up: a key must not expire before the lease that it stands for.
+func ceilMillis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
 
-func (c *Client) begin(call *Call, s *Script, nonce, sent int64) {
-	topology := "server"
-	if c.tagged() {
-		topology = "cluster"
+func (c *Call) millis(d time.Duration) string { return c.number(ceilMillis(d)) }
+
+func (c *Client) begin(call *Call, s *Script, b Batch) {
+	if from := (caller{c, b.DoubtsWall, b.Master, b.Known}); from != call.caller {
+		call.caller, call.callerText = from, from.String()
+	}
+	seenID, seenReplID := "", ""
+	if b.Seen != nil {
+		seenID, seenReplID = b.Seen.ID, b.Seen.ReplID
 	}
 	call.Script = s
 	call.Keys = append(call.Keys[:0], c.meta)
-	call.Args = append(call.Args[:0], c.Locker, call.number(nonce), call.number(c.RejoinDelay.Microseconds()), strconv.Itoa(c.ListSize), topology,
-		call.number(sent), call.number(c.NodeTimeout.Microseconds()))
+	call.Args = append(call.Args[:0], c.Locker, call.callerText, call.number(b.Wall/1000), call.number(b.Sent),
+		call.number(c.NodeTimeout.Microseconds()), call.number(TokenWindow(c.RejoinDelay).Microseconds()), seenID, seenReplID)
 }
 
-// Encode makes call run the batch. The nonce goes into the id of a marker that it stamps.
-func (c *Client) Encode(call *Call, b Batch, nonce int64) {
-	c.begin(call, lean, nonce, b.Sent)
-	batch := b.Requests
-	for len(batch) > 0 {
-		first, count := batch[0], 1
-		for count < len(batch) && batch[count].Op == first.Op && batch[count].TTL == first.TTL && batch[count].Ticket == first.Ticket {
+// sharesRun reports whether next differs from r only in its keys and arguments.
+func (r *Request) sharesRun(next *Request) bool {
+	sameAttempt := !r.Op.Acquires() || next.Value == r.Value && next.Proposal == r.Proposal
+	return next.Op == r.Op && next.TTL == r.TTL && next.Ticket == r.Ticket && sameAttempt
+}
+
+// Encode makes call run the batch.
+func (c *Client) Encode(call *Call, b Batch) {
+	c.begin(call, batchScript, b)
+	for rest := b.Requests; len(rest) > 0; {
+		first, count := rest[0], 1
+		for count < len(rest) && first.sharesRun(rest[count]) {
 			count++
 		}
-		op := &ops[first.Op]
-		if !op.lean {
-			call.Script = full
+		op, value, proposal := &ops[first.Op], "", ""
+		if first.Op.Acquires() {
+			value, proposal = first.Value, call.number(first.Proposal)
 		}
-		call.Args = append(call.Args, op.name, call.number(int64(count)), strconv.Itoa(op.keys), strconv.Itoa(op.args),
-			call.millis(first.TTL), call.number(int64(first.Ticket)))
-		for _, r := range batch[:count] {
+		call.Args = append(call.Args, op.name, call.number(int64(count)), strconv.Itoa(keyCount[op.keys]), strconv.Itoa(op.args),
+			call.millis(first.TTL), call.number(int64(first.Ticket)), value, proposal, "0")
+		for _, r := range rest[:count] {
 			c.addKeys(call, r)
-			addArgs(call, r)
+			c.addArgs(call, r, b.Node)
 		}
-		batch = batch[count:]
+		rest = rest[count:]
 	}
 }
 
 func (c *Client) addKeys(call *Call, r *Request) {
-	op := &ops[r.Op]
-	if op.keys == 0 {
-		return
+	switch ops[r.Op].keys {
+	case lockOnly:
+		call.Keys = append(call.Keys, c.lockKey(call, r))
+	case lockAndRevocation:
+		key := c.lockKey(call, r)
+		call.Keys = append(call.Keys, key, call.join(c.meta, ":revoked:", r.revokedDigest(), ":", key))
+	case lockAndRecord:
+		call.Keys = append(call.Keys, c.lockKey(call, r), c.Record(r.Key), c.Records())
+	case recordsOnly:
+		call.Keys = append(call.Keys, c.Records())
 	}
-	key := r.Key
-	if c.tagged() {
-		key = call.join(c.base, key[len(c.prefix):])
+}
+
+// lockKey is [Keyspace.Lock] without an allocation.
+func (c *Client) lockKey(call *Call, r *Request) string {
+	if !c.tagged() {
+		return r.Key
 	}
-	call.Keys = append(call.Keys, key)
-	switch op.second {
-	case recordKey:
-		call.Keys = append(call.Keys, c.Record(r.Key))
-	case revocationKey:
-		call.Keys = append(call.Keys, call.join(c.meta, ":revoked:", r.revokedDigest(), ":", key))
-	}
+	return call.join(c.base, r.Key[len(c.prefix):])
 }
 
 func (r *Request) revokedDigest() string {
@@ -133,26 +190,27 @@ func (r *Request) revokedDigest() string {
 	return Digest(r.Value)
 }
 
-func addArgs(call *Call, r *Request) {
+func (c *Client) addArgs(call *Call, r *Request, node int) {
 	switch r.Op {
 	case Acquire, Once, Raise:
-		call.Args = append(call.Args, r.Value, call.number(int64(r.Slot)), call.number(r.Proposal))
-	case Renew, Release, BackOff, Revoke:
+		call.Args = append(call.Args, call.number(int64(r.Mark)))
+	case Renew:
+		call.Args = append(call.Args, r.Value, call.number(r.Token), strconv.Itoa(r.Hops), flag(r.Reclaim&(1<<node) != 0))
+	case Release, BackOff, Revoke:
 		call.Args = append(call.Args, r.Value)
 	case Resume:
-		call.Args = append(call.Args, r.Value, r.Sender.Value, call.millis(r.Sender.Revocation))
+		call.Args = append(call.Args, r.Value, call.number(r.Token), r.Sender.Value, call.millis(r.Sender.Revocation))
 	case PassOn:
 		call.Args = append(call.Args, r.Value, call.number(int64(r.Waiter)))
-	case Record, Copy:
+	case Record:
 		call.Args = append(call.Args, r.Value, call.number(r.Deadline))
+	case Copy:
+		call.Args = append(call.Args, r.Value, call.number(r.Deadline), call.number(r.ArriveBy))
 	case Forget:
-		call.Args = append(call.Args, call.number(r.Deadline))
+		// Another node may run the forget a node timeout later, and show its record until then.
+		call.Args = append(call.Args, call.number(r.Deadline), call.millis(2*(CopyWindow+c.NodeTimeout)))
 	case Glance, GlanceOnce:
-		front := "0"
-		if r.Front {
-			front = "1"
-		}
-		call.Args = append(call.Args, call.number(int64(r.Waiter)), front)
+		call.Args = append(call.Args, call.number(int64(r.Waiter)), flag(r.Front))
 	case Seal:
 		call.Args = append(call.Args, r.Roster.Hash, strings.Join(r.Roster.IDs, ","), strconv.Itoa(len(r.Roster.IDs)))
 	case Admit:
@@ -160,9 +218,9 @@ func addArgs(call *Call, r *Request) {
 	}
 }
 
-// EncodeCheck makes call examine the node. [DecodeCheck] reads the reply.
-func (c *Client) EncodeCheck(call *Call, nonce int64) {
-	c.begin(call, check, nonce, 0)
+// EncodeCheck makes call examine the node, at the client's time of day. [DecodeCheck] reads the reply.
+func (c *Client) EncodeCheck(call *Call, wall int64) {
+	c.begin(call, checkScript, Batch{Wall: wall})
 	call.Keys = append(call.Keys, c.base+"check", c.meta+":check")
 	call.Args = append(call.Args, c.Channel(c.Locker))
 }

@@ -11,11 +11,11 @@ import (
 // Reserved follows the prefix in every key that is not a user's lock.
 const Reserved = "__redlock__"
 
-// Slots is the number of token marks per node. Names share them, so nothing stays behind per name.
-const Slots = 4096
+// Marks is the number of token marks per node. Names share them, so nothing stays behind per name.
+const Marks = 4096
 
-// SlotOf says which mark guards a key.
-func SlotOf(key string) uint16 { return uint16(crc32.ChecksumIEEE([]byte(key)) % Slots) }
+// MarkOf says which token mark guards a key.
+func MarkOf(key string) uint16 { return uint16(crc32.ChecksumIEEE([]byte(key)) % Marks) }
 
 // Keyspace names the keys of one vote.
 type Keyspace struct {
@@ -55,7 +55,7 @@ func crc16(text string) uint16 {
 
 func (k Keyspace) tagged() bool { return len(k.base) > len(k.prefix) }
 
-// Meta is the hash that has the marker and the token marks.
+// Meta is the hash that has the marker, the token marks and the ledger.
 func (k Keyspace) Meta() string { return k.meta }
 
 // Lock is what the node calls a request's key.
@@ -63,6 +63,12 @@ func (k Keyspace) Lock(key string) string { return k.base + key[len(k.prefix):] 
 
 // Record is the key that says that the job under key is done.
 func (k Keyspace) Record(key string) string { return k.meta + ":done:" + k.Lock(key) }
+
+// Records is the hash that has the ledger entries of all records.
+func (k Keyspace) Records() string { return k.meta + ":records" }
+
+// EntryHead goes before a key to make the field of its ledger entry.
+const EntryHead = "="
 
 // Channel carries a locker's wake-ups.
 func (k Keyspace) Channel(locker string) string { return k.meta + ":wake:" + locker }

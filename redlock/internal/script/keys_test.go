@@ -15,11 +15,11 @@ func TestKeysOfFormat1(t *testing.T) {
 	assert.Equal(t, "lock:__redlock__", k.Meta())
 	assert.Equal(t, "lock:__redlock__:done:lock:job", k.Record("lock:job"))
 	assert.Equal(t, "lock:__redlock__:wake:0123456789abcdef", k.Channel("0123456789abcdef"))
-	assert.EqualValues(t, 2965, SlotOf("lock:order:7"))
+	assert.EqualValues(t, 2965, MarkOf("lock:order:7"))
 
 	var call Call
 	renewal := &Request{Op: Renew, Key: "lock:order:7", Value: "000102030405060708090a0b0c0d0e0f:web-1:42"}
-	(&Client{Keyspace: k}).Encode(&call, Batch{Requests: []*Request{renewal}}, 0)
+	(&Client{Keyspace: k}).Encode(&call, Batch{Requests: []*Request{renewal}})
 	assert.Equal(t, "lock:__redlock__:revoked:5d4c1e62fd7c2986a3f4f596ea1888b5304511aa:lock:order:7", call.Keys[2])
 }
 

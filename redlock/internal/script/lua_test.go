@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -27,18 +28,14 @@ func onBothLuas(t *testing.T, test func(*testing.T, *rig)) {
 
 func TestAnUnknownOperationIsAnError(t *testing.T) {
 	onBothLuas(t, func(t *testing.T, g *rig) {
-		for _, op := range []script.Op{script.Release, script.Renew} { // one for each script
-			g.tamper = func(call *script.Call) { call.Args[slices.Index(call.Args, op.String())] = "borrow" }
-			result := g.send(0, script.Batch{Requests: []*script.Request{request(op, "value")}})
-			require.NotNil(t, result.Failure)
-			assert.ErrorContains(t, result.Failure.Err, "unknown operation borrow")
-		}
+		g.tamper = func(call *script.Call) { call.Args[slices.Index(call.Args, "release")] = "borrow" }
+		assert.ErrorContains(t, g.run(0, request(script.Release, "value")).Failure.Err, "unknown operation borrow")
 	})
 }
 
 func TestAnErrorOfSeveralLinesFailsOneRequest(t *testing.T) {
 	onBothLuas(t, func(t *testing.T, g *rig) {
-		g.mutate("operations.probe = each(function()", `operations.probe = each(function() error('first\n1', 0)`)
+		g.mutate("function founding.probe(run)", `function founding.probe(run) error('first\n1', 0)`)
 		got := g.runBatch(0, probe, request(script.Acquire, "value")).Replies
 		require.Equal(t, script.Failed, got[0].Answer)
 		assert.ErrorContains(t, got[0].Failure.Err, "first 1")
@@ -56,11 +53,15 @@ func TestABadRequestFailsAlone(t *testing.T) {
 	})
 }
 
-// An acquire goes to the smaller script, which has to see all that the whole one does.
+// The client names the marker that it saw, and the node must not take its word for it.
 func TestWhatAnAcquireMakesOfTheMarker(t *testing.T) {
 	t.Parallel()
 	set := func(field string, value any) func(*rig) {
 		return func(g *rig) { g.do(0, "HSET", metaKey, field, value) }
+	}
+	restart := func(g *rig) {
+		require.NoError(g.t, g.fleet.Servers[0].Snapshot(g.t.Context()))
+		g.fleet.Restart(servers.FromSnapshot, 0)
 	}
 	promote := func(g *rig) {
 		g.follow(0)
@@ -72,10 +73,10 @@ func TestWhatAnAcquireMakesOfTheMarker(t *testing.T) {
 	}{
 		"nothing":                       {func(*rig) {}, "admitted"},
 		"a backup":                      {set("replid", strings.Repeat("a", 40)), "admitted"},
-		"INFO is denied":                {func(g *rig) { g.do(0, "ACL", "SETUSER", "default", "-info") }, "admitted"},
+		"INFO is denied":                {func(g *rig) { g.do(0, "ACL", "SETUSER", "default", "-info") }, "NOINFO"},
 		"a flush":                       {(*rig).flushAll, "blank"},
-		"a restart":                     {set("run", strings.Repeat("a", 40)), "stale"},
-		"a marker stamped without INFO": {set("run", ""), "stale"},
+		"a restart":                     {restart, "stale"},
+		"a marker stamped without INFO": {func(g *rig) { set("run", "")(g); set("id", "other")(g) }, "stale"},
 		"a promotion":                   {promote, "stale"},
 		"a newer format":                {set("format", 2), "NEWFORMAT"},
 		"a replica that takes writes":   {func(g *rig) { g.do(0, "CONFIG", "SET", "replica-read-only", "no"); g.follow(0) }, "READONLY"},
@@ -84,8 +85,9 @@ func TestWhatAnAcquireMakesOfTheMarker(t *testing.T) {
 			t.Parallel()
 			g := newRig(t, 1)
 			g.found()
+			seen := g.marker(0).Stamp
 			c.happens(g)
-			switch got := g.send(0, script.Batch{Requests: []*script.Request{request(script.Acquire, "value")}}); {
+			switch got := g.send(0, script.Batch{Requests: []*script.Request{request(script.Acquire, "value")}, Seen: seen}); {
 			case got.Failure != nil:
 				assert.ErrorContains(t, got.Failure.Err, c.want)
 				assert.Zero(t, g.nodes[0].Exists(t.Context(), key).Val())
@@ -93,10 +95,11 @@ func TestWhatAnAcquireMakesOfTheMarker(t *testing.T) {
 				assert.ErrorContains(t, got.Replies[0].Failure.Err, c.want)
 				assert.Zero(t, g.nodes[0].Exists(t.Context(), key).Val())
 			default:
-				assert.Equal(t, script.Yes, got.Replies[0].Answer)
+				assert.Equal(t, c.want == "admitted", got.Replies[0].Answer == script.Yes)
+				assert.Equal(t, c.want == "admitted", g.nodes[0].Exists(t.Context(), key).Val() == 1)
 				assert.Equal(t, c.want == "admitted", got.Marker.Admitted)
-				assert.Equal(t, c.want != "stale", got.Marker.Blank)
-				assert.Equal(t, got.Marker.Stamp, g.marker(0).Stamp, "it is stamped once")
+				assert.Equal(t, c.want == "stale", got.Marker.Cause == script.Stale)
+				assert.Equal(t, got.Marker.ID, g.marker(0).ID, "it is stamped once")
 			}
 		})
 	}
@@ -108,7 +111,7 @@ func TestWhatANodeStores(t *testing.T) {
 	g, ctx := newRig(t, 1), t.Context()
 	g.found()
 	acquire, waiter := request(script.Acquire, "value"), waiting(0)
-	acquire.Slot = 2965
+	acquire.Mark = 2965
 	token := g.run(0, acquire).Value
 	g.run(0, waiter)
 
@@ -119,6 +122,7 @@ func TestWhatANodeStores(t *testing.T) {
 	for field, want := range map[string]string{
 		"format": "1", "id": "[0-9a-f]{24}", "since": `\d{16}`, "kind": "blank", "run": "[0-9a-f]{40}", "replid": "[0-9a-f]{40}",
 		"roster": "roster", "size": "1", "admitted": "1",
+		"=lock:name": `\d{13} \d{13} 3600000 0 0 \d{16} value`, "settings": `30000000  \d{16}`, "lists": `1:\d{16}`,
 	} {
 		assert.Regexp(t, "^"+want+"$", g.nodes[0].HGet(ctx, "lock:__redlock__", field).Val(), field)
 	}
@@ -207,7 +211,7 @@ func TestATokenNeedsAgreementNotAMaximum(t *testing.T) {
 	g := newRig(t, 3)
 	g.found()
 	ahead := nowMicros() + 5e6
-	g.do(0, "HSET", metaKey, script.SlotOf(key), ahead)
+	g.do(0, "HSET", metaKey, script.MarkOf(key), ahead)
 	value, first := g.mustTake(0, 0, 1)
 	require.Greater(t, first, ahead)
 	g.free(value)

@@ -3,6 +3,7 @@ package script
 import (
 	"errors"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,8 +15,11 @@ import (
 //	0        no
 //	-1       no: the handle is used
 //	-2       the request came too late, and did nothing
+//	-3       the server is not the confirmed master, and did nothing
+//	-4       the node is in quarantine, and did nothing
+//	+        yes, with the token that was proposed
 //	number   yes; see [Reply.Value]
-//	=ms      the job is done, and its record has that long left
+//	=ms ms   the job is done, and its record has that long left
 //	?fields  a [Sighting]
 //	!text    the request failed
 
@@ -32,19 +36,29 @@ const (
 	Used                   // no, and for good: the sender's value is revoked
 	Done                   // the job has run already
 	Failed
-	Late // it did nothing, and may be sent again
+	Late        // it did nothing, and may be sent again
+	Unconfirmed // the same, once the master has been confirmed anew
+	Abstained   // it did nothing, as it is in quarantine
 )
 
 // Reply is a node's answer to one request.
 type Reply struct {
 	Answer Answer
-	// Value is the token of a grant, or the milliseconds left on a record. After a release or
+	// Value is the token of a grant, or a resume's count of hand-overs. After a release or
 	// a revoke, more than 1 is the ticket of this locker's waiter who is next.
-	// After a glance it may be [AtTheFront] or [Stalled].
-	Value    int64
+	// After a glance it may be [AtTheFront] or [Stalled], after a renewal [Reclaimed], and after
+	// a sweep [MoreToSweep].
+	Value int64
+	// Sighting is set for an inspect, and with Done.
 	Sighting *Sighting
 	Failure  *Failure
 }
+
+// Reclaimed says that a node in quarantine has taken the holder's word, and has its key.
+const Reclaimed = 2
+
+// MoreToSweep asks for another sweep at once.
+const MoreToSweep = 2
 
 // These are a glance's ways to say: not yet, but soon.
 const (
@@ -67,35 +81,14 @@ type Sighting struct {
 	Held, Done bool
 	// Left and DoneLeft are negative for a key without expiry.
 	Left, DoneLeft time.Duration
-	Waiters        int
+	// DoneAtMost is DoneLeft by the caller's time of day, if that is longer.
+	DoneAtMost time.Duration
+	// NoLock is set for a key that is held, but looks like an application's own.
+	NoLock  bool
+	Waiters int
 	// Digest stands for the value. Owner is empty if it is another library's.
 	Digest, Owner string
 }
-
-// Stamp is the part of a marker that stays the same from call to call.
-type Stamp struct {
-	text string // as the script sent it
-	ID   string
-	// Since is when the node was stamped, in microseconds on its clock.
-	Since int64
-	// Blank means that no marker was found. Otherwise it was stale: another process's.
-	Blank bool
-	// Run is the server's run_id, or empty if this client is denied INFO.
-	Run      string
-	Roster   string
-	Size     int
-	Admitted bool
-}
-
-// Marker is a node's state during one call.
-type Marker struct {
-	*Stamp
-	// Clock is the node's time in microseconds.
-	Clock int64
-}
-
-// Age is the time since the node was stamped.
-func (m *Marker) Age() time.Duration { return time.Duration(m.Clock-m.Since) * time.Microsecond }
 
 // Result is what came of a batch: either a Failure, or a reply for each request.
 // Decoding into it again reuses its storage.
@@ -113,14 +106,14 @@ type Result struct {
 // Fail makes r the result of a call that gave no replies.
 func (r *Result) Fail(f *Failure) { r.Failure, r.Replies, r.Marker = f, r.Replies[:0], nil }
 
-// Decode reads the script's reply to batch.
-func (r *Result) Decode(text string, batch []*Request) {
+// Decode reads the script's reply to b.
+func (r *Result) Decode(text string, b Batch) {
 	r.Fail(nil)
 	needsMarker := false
-	for _, request := range batch {
+	for _, request := range b.Requests {
 		line, rest, ok := strings.Cut(text, "\n")
-		reply := decodeReply(line)
-		if !ok || reply.Answer == 0 || reply.Answer != Failed && (request.Op == Inspect) != (reply.Sighting != nil) {
+		reply := decodeReply(line, request)
+		if !ok || reply.Answer == 0 {
 			r.Fail(&Failure{Err: ErrBadReply})
 			return
 		}
@@ -130,7 +123,8 @@ func (r *Result) Decode(text string, batch []*Request) {
 	if text == "" && !needsMarker {
 		return
 	}
-	if r.Marker = decodeMarker(text, r.stamp); r.Marker == nil {
+	r.Marker = decodeMarker(text, b.Seen, r.stamp)
+	if r.Marker == nil {
 		r.Fail(&Failure{Err: ErrBadReply})
 		return
 	}
@@ -138,86 +132,86 @@ func (r *Result) Decode(text string, batch []*Request) {
 }
 
 // decodeReply returns the zero Reply for a line that the script would not send.
-func decodeReply(line string) Reply {
-	if line == "1" {
-		return Reply{Answer: Yes, Value: 1}
-	}
+func decodeReply(line string, request *Request) Reply {
 	if problem, ok := strings.CutPrefix(line, "!"); ok {
-		return Reply{Answer: Failed, Failure: &Failure{Err: errors.New(strings.Clone(problem))}}
+		return Reply{Answer: Failed, Failure: decodeFailure(strings.Clone(problem))}
 	}
-	if fields, ok := strings.CutPrefix(line, "?"); ok {
-		return decodeSighting(strings.Clone(fields))
+	if request.Op == Inspect {
+		return decodeSighting(strings.Clone(line))
 	}
-	number, done := strings.CutPrefix(line, "=")
-	switch value, err := strconv.ParseInt(number, 10, 64); {
-	case err != nil:
-	case done:
-		return Reply{Answer: Done, Value: value}
-	case value > 0:
-		return Reply{Answer: Yes, Value: value}
-	case value == 0:
+	switch line {
+	case "+":
+		if request.Op.Acquires() {
+			return Reply{Answer: Yes, Value: request.Proposal}
+		}
+	case "0":
 		return Reply{Answer: No}
-	case value == -1:
+	case "-1":
 		return Reply{Answer: Used}
-	case value == -2:
+	case "-2":
 		return Reply{Answer: Late}
+	case "-3":
+		return Reply{Answer: Unconfirmed}
+	case "-4":
+		return Reply{Answer: Abstained}
+	}
+	if times, ok := strings.CutPrefix(line, "="); ok {
+		return decodeDone(times)
+	}
+	if value, err := strconv.ParseInt(line, 10, 64); err == nil && value > 0 {
+		return Reply{Answer: Yes, Value: value}
 	}
 	return Reply{}
 }
 
-func decodeSighting(text string) Reply {
-	const missing = -2 // PTTL's
-	fields := strings.SplitN(text, " ", 5)
-	if len(fields) != 5 {
+// refusals start the errors that the script itself gives, and that waiting does not cure.
+var refusals = []string{"NEWFORMAT", "NODELIST", "SETTINGS", "TOKENLIMIT", "NOINFO", "EVICTS"}
+
+func decodeFailure(problem string) *Failure {
+	code, _, _ := strings.Cut(problem, " ")
+	return &Failure{Err: errors.New(problem), Incurable: slices.Contains(refusals, code)}
+}
+
+// decodeMillis keeps the expiry of another program's key from overflowing.
+func decodeMillis(text string) (d time.Duration, ok bool) {
+	const century = 100 * 365 * 24 * time.Hour
+	ms, err := strconv.ParseInt(text, 10, 64)
+	return time.Duration(min(ms, century.Milliseconds())) * time.Millisecond, err == nil
+}
+
+func decodeDone(text string) Reply {
+	byNodeText, byBothText, _ := strings.Cut(text, " ")
+	byNode, nodeOK := decodeMillis(byNodeText)
+	byBoth, bothOK := decodeMillis(byBothText)
+	if !nodeOK || !bothOK {
 		return Reply{}
 	}
-	left, badLeft := strconv.ParseInt(fields[0], 10, 64)
-	doneLeft, badDone := strconv.ParseInt(fields[1], 10, 64)
-	waiters, badWaiters := strconv.Atoi(fields[2])
-	owner, badOwner := url.PathUnescape(fields[4])
-	if errors.Join(badLeft, badDone, badWaiters, badOwner) != nil {
+	return Reply{Answer: Done, Sighting: &Sighting{Done: true, DoneLeft: byNode, DoneAtMost: byBoth}}
+}
+
+func decodeSighting(line string) Reply {
+	const missing = -2 * time.Millisecond // PTTL's
+	text, marked := strings.CutPrefix(line, "?")
+	fields := strings.SplitN(text, " ", 7)
+	if !marked || len(fields) != 7 {
+		return Reply{}
+	}
+	left, leftOK := decodeMillis(fields[0])
+	doneLeft, doneOK := decodeMillis(fields[1])
+	doneAtMost, atMostOK := decodeMillis(fields[2])
+	waiters, badWaiters := strconv.Atoi(fields[3])
+	owner, badOwner := url.PathUnescape(fields[6])
+	if !leftOK || !doneOK || !atMostOK || badWaiters != nil || badOwner != nil {
 		return Reply{}
 	}
 	s := &Sighting{Held: left != missing, Done: doneLeft != missing, Waiters: waiters}
 	if s.Held {
-		s.Left, s.Digest, s.Owner = time.Duration(left)*time.Millisecond, fields[3], owner
+		s.Left, s.NoLock, s.Digest, s.Owner = left, fields[4] == "0", fields[5], owner
 	}
 	if s.Done {
-		s.DoneLeft = time.Duration(doneLeft) * time.Millisecond
+		s.DoneLeft, s.DoneAtMost = doneLeft, doneAtMost
 	}
 	return Reply{Answer: Yes, Sighting: s}
-}
-
-// decodeMarker reads the node's clock in seconds and microseconds, and then its stamp.
-// It reuses last if that has not changed, and returns nil for a bad line.
-func decodeMarker(line string, last *Stamp) *Marker {
-	secondsText, rest, _ := strings.Cut(line, " ")
-	microsText, text, _ := strings.Cut(rest, " ")
-	seconds, badSeconds := strconv.ParseInt(secondsText, 10, 64)
-	micros, badMicros := strconv.ParseInt(microsText, 10, 64)
-	if last == nil || last.text != text {
-		last = decodeStamp(strings.Clone(text)) // it outlives the reply that it is part of
-	}
-	if badSeconds != nil || badMicros != nil || last == nil {
-		return nil
-	}
-	return &Marker{Stamp: last, Clock: seconds*1e6 + micros}
-}
-
-func decodeStamp(text string) *Stamp {
-	parts := strings.Split(text, " ")
-	if len(parts) != 7 {
-		return nil
-	}
-	since, badSince := strconv.ParseInt(parts[0], 10, 64)
-	size, badSize := strconv.Atoi(parts[5])
-	if badSince != nil || badSize != nil {
-		return nil
-	}
-	return &Stamp{
-		text: text, Since: since, ID: parts[1], Blank: parts[2] == "blank", Run: parts[3],
-		Roster: parts[4], Size: size, Admitted: parts[6] == "1",
-	}
 }
 
 // Checked is what a node says of itself when it is examined.
@@ -239,7 +233,7 @@ func DecodeCheck(text string) (Checked, error) {
 	if problem, ok := strings.CutPrefix(lines[0], "!"); ok {
 		return c, errors.New(problem)
 	}
-	if c.Marker = decodeMarker(lines[0], nil); c.Marker == nil {
+	if c.Marker = decodeMarker(lines[0], nil, nil); c.Marker == nil {
 		return c, ErrBadReply
 	}
 	return c, nil

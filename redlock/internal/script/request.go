@@ -7,16 +7,16 @@ type Op uint8
 
 // The comments name the fields of [Request] that an op reads, besides Key.
 const (
-	Acquire Op = iota + 1 // Value, TTL, Slot, Proposal, Ticket
+	Acquire Op = iota + 1 // Value, TTL, Mark, Proposal, Ticket
 	Once                  // as Acquire
 	Raise                 // as Acquire
-	Renew                 // Value, TTL
-	Resume                // Value, TTL, Sender
+	Renew                 // Value, TTL, Token, Hops, Reclaim
+	Resume                // Value, TTL, Token, Sender
 	Release               // Value, Ticket
 	BackOff               // Value, Ticket
 	PassOn                // Value, Ticket, Waiter
 	Record                // Value, Ticket, TTL, Deadline
-	Copy                  // as Record
+	Copy                  // as Record; ArriveBy
 	Forget                // TTL, Deadline
 	Revoke                // Value, which is a [Digest]; TTL
 	Find
@@ -24,44 +24,61 @@ const (
 	Glance     // Waiter, Front
 	GlanceOnce // as Glance
 	Probe      // no Key
+	Sweep      // no Key
 	Seal       // no Key; Roster
 	Admit      // no Key; Roster
 )
 
-// secondKey is the key that a request declares after the lock's.
-type secondKey uint8
+// keySet is the keys that a request declares.
+type keySet uint8
 
 const (
-	noSecondKey secondKey = iota
-	recordKey
-	revocationKey
+	noKeys keySet = iota
+	lockOnly
+	lockAndRevocation
+	// lockAndRecord ends with the hash of all records' ledger entries.
+	lockAndRecord
+	recordsOnly
+)
+
+var keyCount = [...]int{lockOnly: 1, lockAndRevocation: 2, lockAndRecord: 3, recordsOnly: 1}
+
+// contact is how much an op has to do with the node's marker.
+type contact uint8
+
+const (
+	ignoresMarker contact = iota
+	readsMarker
+	// needsMaster also stamps the node, and runs only on the confirmed master.
+	needsMaster
 )
 
 var ops = [...]struct {
-	name       string
-	keys, args int
-	second     secondKey
-	lean       bool
+	name    string
+	keys    keySet
+	args    int
+	contact contact
 }{
-	Acquire:    {name: "acquire", keys: 1, args: 3, lean: true},
-	Once:       {name: "once", keys: 2, args: 3, second: recordKey},
-	Raise:      {name: "raise", keys: 1, args: 3},
-	Renew:      {name: "renew", keys: 2, args: 1, second: revocationKey},
-	Resume:     {name: "resume", keys: 2, args: 3, second: revocationKey},
-	Release:    {name: "release", keys: 1, args: 1, lean: true},
-	BackOff:    {name: "back_off", keys: 1, args: 1, lean: true},
-	PassOn:     {name: "pass_on", keys: 1, args: 2, lean: true},
-	Record:     {name: "record", keys: 2, args: 2, second: recordKey},
-	Copy:       {name: "copy", keys: 2, args: 2, second: recordKey},
-	Forget:     {name: "forget", keys: 2, args: 1, second: recordKey},
-	Revoke:     {name: "revoke", keys: 2, args: 1, second: revocationKey},
-	Find:       {name: "find", keys: 2, second: recordKey},
-	Inspect:    {name: "inspect", keys: 2, second: recordKey},
-	Glance:     {name: "glance", keys: 1, args: 2},
-	GlanceOnce: {name: "glance", keys: 2, args: 2, second: recordKey},
-	Probe:      {name: "probe"},
-	Seal:       {name: "seal", args: 3},
-	Admit:      {name: "admit", args: 1},
+	Acquire:    {"acquire", lockOnly, 1, needsMaster},
+	Once:       {"once", lockAndRecord, 1, needsMaster},
+	Raise:      {"raise", lockOnly, 1, needsMaster},
+	Renew:      {"renew", lockAndRevocation, 4, needsMaster},
+	Resume:     {"resume", lockAndRevocation, 4, needsMaster},
+	Release:    {"release", lockOnly, 1, ignoresMarker},
+	BackOff:    {"back_off", lockOnly, 1, ignoresMarker},
+	PassOn:     {"pass_on", lockOnly, 2, ignoresMarker},
+	Record:     {"record", lockAndRecord, 2, ignoresMarker},
+	Copy:       {"copy", lockAndRecord, 3, ignoresMarker},
+	Forget:     {"forget", lockAndRecord, 2, ignoresMarker},
+	Revoke:     {"revoke", lockAndRevocation, 1, ignoresMarker},
+	Find:       {"find", lockAndRecord, 0, needsMaster},
+	Inspect:    {"inspect", lockAndRecord, 0, readsMarker},
+	Glance:     {"glance", lockOnly, 2, ignoresMarker},
+	GlanceOnce: {"glance", lockAndRecord, 2, ignoresMarker},
+	Probe:      {"probe", noKeys, 0, needsMaster},
+	Sweep:      {"sweep", recordsOnly, 0, needsMaster},
+	Seal:       {"seal", noKeys, 3, needsMaster},
+	Admit:      {"admit", noKeys, 1, needsMaster},
 }
 
 func (o Op) String() string { return ops[o].name }
@@ -73,7 +90,10 @@ func (o Op) Acquires() bool { return o >= Acquire && o <= Raise }
 func (o Op) Releases() bool { return o >= Release && o <= Copy }
 
 // ReadsMarker reports an op whose reply comes with the node's marker.
-func (o Op) ReadsMarker() bool { return o <= Resume || o >= Find && o != Glance && o != GlanceOnce }
+func (o Op) ReadsMarker() bool { return ops[o].contact >= readsMarker }
+
+// NeedsMaster reports an op that only the confirmed master runs.
+func (o Op) NeedsMaster() bool { return ops[o].contact == needsMaster }
 
 // Ticket is a waiter's arrival time in microseconds, or 0 for none.
 type Ticket int64
@@ -85,22 +105,31 @@ const FirstTicket Ticket = 1e15
 // TicketLife is TICKET_LIFE of lua/line.lua.
 const TicketLife = 6 * time.Second
 
+// CopyWindow is how long after a record was seen a copy of it may still arrive.
+const CopyWindow = 10 * time.Second
+
 // Request is one operation on one key. It must not change once it has been sent.
 type Request struct {
 	Op Op
 	// Front is set for a waiter that knows that it is near the head of its line.
 	Front bool
-	Slot  uint16
+	// Mark is the number of the key's token mark.
+	Mark uint16
+	// Reclaim has a bit for each node on which a renewal may reclaim the key.
+	Reclaim uint32
 	// Key is the prefix and the lock's name. The node's [Keyspace] may add a hash tag.
 	Key, Value string
 	TTL        time.Duration
 	Proposal   int64
+	// Token and Hops, the count of hand-overs, are those of a lease that is held.
+	Token int64
+	Hops  int
 	// Ticket is the requester's own, and Waiter that of whom the request is about.
 	Ticket, Waiter Ticket
-	// Deadline is in microseconds on the node's clock.
-	Deadline int64
-	Sender   *Sender
-	Roster   *Roster
+	// Deadline and ArriveBy are in microseconds on the node's clock.
+	Deadline, ArriveBy int64
+	Sender             *Sender
+	Roster             *Roster
 }
 
 // Sender is the value that a resume replaces, and how long it stays revoked.

@@ -49,7 +49,7 @@ func newRig(t *testing.T, nodes int) *rig {
 func rigOn(t *testing.T, nodes ...*redis.Client) *rig {
 	return &rig{
 		t: t, nodes: nodes, edit: strings.NewReplacer(), tamper: func(*script.Call) {},
-		config: protocol.Config{Nodes: len(nodes), DriftFactor: 0.01, NodeTimeout: time.Minute, RejoinDelay: 30 * time.Second},
+		config: protocol.Config{Nodes: len(nodes), DriftFactor: 0.01, NodeTimeout: time.Minute, RejoinDelay: 30 * time.Second, NoQuarantine: true},
 	}
 }
 
@@ -76,8 +76,9 @@ const locker = "0123456789abcdef"
 
 func (g *rig) encode(b script.Batch) *script.Call {
 	client := script.Client{Keyspace: script.NewKeyspace("lock:"), Locker: locker, RejoinDelay: g.config.RejoinDelay, NodeTimeout: g.config.NodeTimeout}
+	client.Quarantine, client.ListSize = g.config.Quarantine(), g.config.Nodes
 	call := &script.Call{}
-	client.Encode(call, b, 42)
+	client.Encode(call, b)
 	g.tamper(call)
 	return call
 }
@@ -92,12 +93,24 @@ func (g *rig) mutate(pairs ...string) {
 	g.edit = strings.NewReplacer(pairs...)
 }
 
+func (g *rig) confirm(node int) script.Confirmation {
+	info := g.nodes[node].InfoMap(g.t.Context(), "server", "replication")
+	return script.Confirmation{Run: info.Item("Server", "run_id"), ReplID: info.Item("Replication", "master_replid")}
+}
+
+// send fills in the time of day and the master, unless the batch has them.
 func (g *rig) send(node int, b script.Batch) *script.Result {
+	if b.Wall == 0 {
+		b.Wall = nowMicros()
+	}
+	if b.Master.Run == "" && !g.config.NoQuarantine {
+		b.Master = g.confirm(node)
+	}
 	call, result := g.encode(b), &script.Result{}
 	if text, err := g.nodes[node].Eval(g.t.Context(), g.edit.Replace(call.Script.Source), call.Keys, call.Args).Text(); err != nil {
 		result.Fail(&script.Failure{Err: err})
 	} else {
-		result.Decode(text, b.Requests)
+		result.Decode(text, b)
 	}
 	return result
 }
@@ -124,7 +137,7 @@ func (g *rig) marker(node int) *script.Marker { return g.runBatch(node, probe).M
 func nowMicros() int64 { return time.Now().UnixMicro() }
 
 func request(op script.Op, value string) *script.Request {
-	return &script.Request{Op: op, Key: key, Slot: script.SlotOf(key), Value: value, TTL: longTTL, Proposal: nowMicros()}
+	return &script.Request{Op: op, Key: key, Mark: script.MarkOf(key), Value: value, TTL: longTTL, Proposal: nowMicros()}
 }
 
 // take has a new client, whose clock is ahead by skew, try for the lock on some nodes.
@@ -133,7 +146,7 @@ func (g *rig) take(skew time.Duration, nodes ...int) (value string, token int64)
 	core, call := protocol.New(g.config, rand.Reader), &protocol.Call{}
 	now := protocol.Now{Time: 1, Wall: nowMicros() + skew.Microseconds()}
 	core.Acquire(now, call, key, protocol.LeaseOptions{TTL: longTTL, LimitsWait: true})
-	for finished, sent := false, true; sent || !finished; finished = finished || len(core.Output().Finished) > 0 {
+	for finished, sent := false, true; sent || !finished; {
 		if !sent {
 			now.Time, _ = core.NextTick()
 			core.Tick(now)
@@ -149,6 +162,12 @@ func (g *rig) take(skew time.Duration, nodes ...int) (value string, token int64)
 				result = g.send(node, b.Batch)
 			}
 			core.Deliver(now, &b, result)
+		}
+		out := core.Output()
+		finished = finished || len(out.Finished) > 0
+		for _, node := range slices.Clone(out.Confirm) {
+			core.Confirmed(now, node, g.confirm(node))
+			sent = true
 		}
 	}
 	if call.Lease == nil {
@@ -170,8 +189,9 @@ func (g *rig) free(value string) {
 	}
 }
 
-// foundingRequests returns the seal and the admit for the nodes as they are now.
+// foundingRequests turns quarantine on, and returns the seal and the admit for the nodes as they are now.
 func (g *rig) foundingRequests() (seal, admit *script.Request) {
+	g.config.NoQuarantine = false
 	roster := &script.Roster{Hash: "roster"}
 	for node := range g.nodes {
 		roster.IDs = append(roster.IDs, g.marker(node).ID)

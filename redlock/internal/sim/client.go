@@ -11,8 +11,11 @@ import (
 
 // client is a process. It has one locker at a time.
 type client struct {
-	index       int
-	clock       clock
+	index  int
+	config protocol.Config
+	// clock is its monotonic one. day is its time of day, which has jumped so many times.
+	clock, day  clock
+	jumps       int
 	links       []link
 	locker      *locker
 	lockers     int
@@ -27,7 +30,7 @@ type locker struct {
 	// tickAt is when the timer fires, and sending is set while a sender is on its way.
 	tickAt             moment
 	sending, listening bool
-	dead               bool
+	closed, dead       bool
 	// calls counts those that the core has yet to finish.
 	calls int
 	// knows has node.changes of each node, as of the last marker that the locker saw.
@@ -38,10 +41,17 @@ type locker struct {
 const wakeUpTime = 20 * time.Microsecond
 
 func (w *world) addClient(index int) {
-	c := &client{index: index, clock: w.newClock(w.Setup.ClientSkew), pausedUntil: longAgo}
+	c := &client{index: index, clock: w.newClock(w.Setup.ClientSkew), pausedUntil: longAgo, config: w.config}
+	c.day, c.config.Strict = c.clock, index < w.Setup.Strict
+	if w.Setup.Synced {
+		c.day = clock{}
+	}
+	if w.Setup.StrayDelay != 0 && index == w.Setup.Clients-1 {
+		c.config.RejoinDelay = w.Setup.StrayDelay.duration()
+	}
 	for range w.nodes {
 		latency := time.Duration(w.Setup.Latency/10+w.random.IntN(w.Setup.Latency*9/10)) * time.Microsecond
-		c.links = append(c.links, link{latency: latency, troubledUntil: longAgo})
+		c.links = append(c.links, link{latency: latency, troubledUntil: longAgo, oldMasterUntil: longAgo})
 	}
 	w.clients = append(w.clients, c)
 	w.startLocker(c)
@@ -52,12 +62,12 @@ func (w *world) startLocker(c *client) {
 	id := fmt.Sprintf("c%d.%d", c.index, c.lockers)
 	var seed [32]byte
 	copy(seed[:], binary.BigEndian.AppendUint64([]byte(id), w.Setup.Seed))
-	c.locker = &locker{client: c, id: id, core: protocol.New(w.config, rand.NewChaCha8(seed)), tickAt: never, knows: make([]int, len(w.nodes))}
+	c.locker = &locker{client: c, id: id, core: protocol.New(c.config, rand.NewChaCha8(seed)), tickAt: never, knows: make([]int, len(w.nodes))}
 }
 
 // The core's time starts at 1, since it takes 0 for none.
 func (c *client) now(t moment) protocol.Now {
-	return protocol.Now{Time: protocol.Time(1 + c.clock.elapsed(t)), Wall: c.clock.wall(t)}
+	return protocol.Now{Time: protocol.Time(1 + c.clock.elapsed(t)), Wall: c.day.wall(t), Jumps: c.jumps}
 }
 
 func (c *client) when(t protocol.Time) moment { return c.clock.when(time.Duration(t) - 1) }
@@ -82,6 +92,12 @@ func (w *world) drive(l *locker, event func(protocol.Now)) {
 		l.calls--
 		then, _ := call.Tag.(*caller)
 		w.after(0, then.finished)
+	}
+	for _, node := range out.Confirm {
+		w.askForMaster(l, w.nodes[node])
+	}
+	if out.Ended {
+		w.after(0, func() { w.bury(l) })
 	}
 	if out.Listen && !l.listening && c.index >= w.Setup.Deaf {
 		w.listen(l)
@@ -162,17 +178,20 @@ func (w *world) replaceLocker(c *client) {
 }
 
 func (w *world) close(l *locker) {
+	if l.closed {
+		return
+	}
+	l.closed = true
 	w.begin(l, nil, func(now protocol.Now, call *protocol.Call) {
 		w.tell("client %d closes its locker", l.client.index)
 		l.core.Close(now, call)
 		for _, j := range w.jobs {
-			if j.locker == l && j.lease != nil && j.lease.State != protocol.HandedOver {
+			if j.locker == l && j.lease != nil && j.lease.State != protocol.HandedOver && !j.Attended {
 				j.promised = min(j.promised, w.now)
 			}
 		}
 	}, func(call *protocol.Call) {
 		w.checkClosed(l, call)
-		w.bury(l)
 	})
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
@@ -15,12 +16,17 @@ type conditions struct {
 	// troubledUntil is the end of the last fault that has one, or the start of one that lasts.
 	troubledUntil moment
 	// changedAt is when a node last lost data or got another clock.
-	changedAt moment
-	// newFleetAt is when all nodes last were blank within one rejoin delay.
-	newFleetAt moment
+	changedAt, firstChangeAt moment
+	// inits counts the calls of Init, and vouchedAt is when a node was last admitted after one.
+	inits     int
+	vouchedAt moment
+	// jumped is the sum of all jumps of clocks, and setBack says that one of them went back.
+	jumped       time.Duration
+	setBack      bool
+	hadOldMaster bool
 }
 
-var untroubled = conditions{longAgo, longAgo, longAgo}
+var untroubled = conditions{troubledUntil: longAgo, changedAt: longAgo, firstChangeAt: never, vouchedAt: longAgo}
 
 // trouble notes that something is out of order until a time.
 func (w *world) trouble(what *moment, until moment) {
@@ -31,8 +37,10 @@ func (w *world) trouble(what *moment, until moment) {
 }
 
 func (w *world) noteChange(n *node) {
-	w.changedAt, n.stamp, n.votesAt = w.now, "", never
+	w.changedAt, n.stamp, n.stampedAt, n.admittedAt = w.now, "", never, never
 	n.changes++
+	n.lostAt = w.now
+	w.firstChangeAt = min(w.firstChangeAt, w.now)
 	for i := range n.held {
 		n.held[i].value = ""
 	}
@@ -45,37 +53,79 @@ func (w *world) noteMarker(n *node) {
 		return
 	}
 	if id := meta.Fields["id"]; id != n.stamp {
-		wait := max(w.config.RejoinDelay, w.longestTTL)
-		n.stamp, n.votesAt = id, w.now+wait+w.config.Drift(wait)+time.Millisecond
-		if meta.Fields["kind"] == "blank" {
-			n.blankAt = w.now
-			if !w.Setup.Strict && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.blankAt < w.now-w.config.RejoinDelay }) {
-				w.newFleetAt = w.now
-			}
-		}
+		n.stamp, n.stampedAt, n.admittedAt = id, w.now, never
 	}
-	if !w.Setup.Strict && meta.Fields["admitted"] == "1" && meta.Fields["size"] == strconv.Itoa(len(w.nodes)) {
-		n.votesAt = min(n.votesAt, w.now)
+	roster := meta.Fields["roster"]
+	if roster != "" && !slices.Contains(n.rosters, roster) {
+		n.rosters = append(n.rosters, roster)
+	}
+	if meta.Fields["admitted"] == "1" && n.admittedAt == never {
+		n.admittedAt = w.now
+		w.checkAdmission(n, roster)
+		if w.inits > 0 && n.stampedAt >= w.firstChangeAt {
+			w.vouchedAt = w.now
+		}
 	}
 }
 
+// votesFrom is the earliest that the node may count for the client's new leases.
+func (w *world) votesFrom(c *client, n *node) moment {
+	from := n.stampedAt + c.config.RejoinDelay
+	if c.config.Strict {
+		return from
+	}
+	return min(from, n.admittedAt)
+}
+
+// votesBy is the latest.
+func (w *world) votesBy(c *client, n *node) moment {
+	quarantine := c.config.Quarantine() + 2*time.Millisecond
+	by := n.stampedAt + quarantine + w.doubt(quarantine)
+	if c.config.Strict {
+		return by
+	}
+	return min(by, n.admittedAt)
+}
+
+// doubt is how much longer than d something can last because clocks disagree.
+func (w *world) doubt(d time.Duration) time.Duration {
+	if w.jumped > 0 {
+		return w.jumped + d + 2*poll
+	}
+	return min(w.wallSkew(), d+2*poll)
+}
+
 // noteRequests follows a call. before has the value of each name as the call began.
-func (w *world) noteRequests(n *node, requests []*script.Request, before [len(keys)]string) {
-	for _, r := range requests {
+func (w *world) noteRequests(n *node, requests []*script.Request, replies []string, before [len(keys)]string) {
+	for i, r := range requests {
 		name := slices.Index(keys[:], r.Key)
+		reply := replies[min(i, len(replies)-1)]
+		yes := reply != "" && !strings.ContainsAny(reply[:1], "-0!=")
 		switch j := w.jobOf(r.Value); {
 		case r.Op == script.Revoke:
-			w.names[name].revoked = append(w.names[name].revoked, r.Value)
+			w.noteRevocation(n, name, r.Value, before[name])
 		case r.Op == script.Forget:
 			w.names[name].forgottenAt = w.now
 		case j == nil:
 		case r.Op == script.Record:
 			j.noteRecord(n, w.now)
-		case r.Op == script.Renew && before[name] != r.Value:
+		case r.Op.Releases() || !yes:
+		case r.Op == script.Renew && before[name] != r.Value && !w.mayReclaim(j, n):
 			before[name] = n.held[name].value // a second renewal in the call may find it
-		case !r.Op.Releases() && (before[name] == r.Value || n.held[name].value == r.Value):
-			j.grants = append(j.grants, grant{r.Value, n, n.server.RunID, w.now})
+		default:
+			w.noteGrant(j, n, r)
 		}
+		if r.Op == script.Renew && !yes {
+			before[name] = n.held[name].value
+		}
+	}
+}
+
+func (w *world) noteRevocation(n *node, name int, digest, held string) {
+	revoked := &w.names[name].revoked
+	*revoked = append(*revoked, digest)
+	if held != "" && n.held[name].value != held {
+		*revoked = append(*revoked, script.Digest(held))
 	}
 }
 
@@ -101,25 +151,38 @@ func (w *world) jobOf(value string) *job {
 	return w.jobs[index]
 }
 
-// excused reports a lease that was forced open, or that began on a fleet that is gone.
+// excused reports a lease that was forced open, or that began before a mistaken Init.
 func (w *world) excused(j *job) bool {
-	return slices.Contains(w.names[j.Name].revoked, script.Digest(j.value)) || j.start < w.newFleetAt && w.changedAt > longAgo ||
+	return slices.Contains(w.names[j.Name].revoked, script.Digest(j.value)) || j.start < w.vouchedAt ||
 		j.sender != nil && w.excused(j.sender)
+}
+
+// strays reports two jobs whose rejoin delays differ, in a run where that matters.
+func (w *world) strays(a, b *job) bool {
+	return w.changedAt > longAgo && a.config().RejoinDelay != b.config().RejoinDelay
 }
 
 // skew is the most that two servers' clocks can be apart by now.
 func (w *world) skew() time.Duration {
-	return w.Setup.NodeSkew.duration() + time.Duration(float64(w.now)*w.Setup.Drift)
+	return w.Setup.NodeSkew.duration() + time.Duration(float64(w.now)*w.Setup.Drift) + w.jumped
+}
+
+// wallSkew is the same for the clients' times of day.
+func (w *world) wallSkew() time.Duration {
+	if w.Setup.Synced {
+		return w.jumped
+	}
+	return w.Setup.ClientSkew.duration() + time.Duration(float64(w.now)*w.Setup.Drift)
 }
 
 // reaches reports that no lasting fault lies between the two.
 func (w *world) reaches(c *client, n *node) bool {
-	return max(c.links[n.index].troubledUntil, n.server.downUntil, n.server.frozenUntil) < never
+	return max(c.links[n.index].troubledUntil, n.server.downUntil, n.server.frozenUntil) < never && n.index >= w.Setup.Blind
 }
 
 // steady reports that the node has voted, and answered the client promptly, since a time.
 func (w *world) steady(c *client, n *node, since moment) bool {
-	return max(c.pausedUntil, c.links[n.index].troubledUntil, n.troubledUntil, n.votesAt)+w.roundTrips(2) < since
+	return max(c.pausedUntil, c.links[n.index].troubledUntil, n.troubledUntil, w.votesBy(c, n))+w.roundTrips(2) < since && n.index >= w.Setup.Blind
 }
 
 // roundTrips is the most that so many take without a fault, each behind a call in flight.

@@ -17,6 +17,7 @@ import (
 func Generate(seed uint64) Schedule {
 	g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 	g.ttl = pick[Millis](g.Rand, 60, 100, 200, 400, 1000)
+	g.theme = pick(g.Rand, plain, plain, plain, evictions, evictions, jumps, jumps, oldMasters, oldMasters, wipes, wipes, strays)
 	g.setUp(seed)
 	g.mix = g.drawMix()
 	if g.oneIn(2) {
@@ -24,7 +25,7 @@ func Generate(seed uint64) Schedule {
 	} else {
 		g.playEpisodes()
 	}
-	if g.oneIn(6) {
+	if g.oneIn(6) && g.theme != strays && g.Setup.Blind == 0 {
 		g.addLastingFaults()
 	}
 	slices.SortStableFunc(g.Steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
@@ -35,6 +36,9 @@ type generator struct {
 	*rand.Rand
 	Schedule
 	mix
+	theme theme
+	// jumped has the nodes whose clock has jumped.
+	jumped []int
 	// span is the time in which steps begin.
 	ttl, span Millis
 }
@@ -54,32 +58,85 @@ func (g *generator) setUp(seed uint64) {
 	s := &g.Setup
 	*s = Setup{
 		Seed: seed, Nodes: pick(g.Rand, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5), Clients: 2 + g.IntN(4),
-		InUse: !g.oneIn(3), Strict: g.oneIn(5), Drift: pick(g.Rand, 0, 0.01, 0.01, 0.1),
-		NodeTimeout: pick(g.Rand, g.ttl/4, g.ttl/2, g.ttl, 3*g.ttl, 3*g.ttl), RejoinDelay: pick(g.Rand, g.ttl/2, g.ttl, g.ttl, 2*g.ttl),
+		InUse: !g.oneIn(3), Drift: pick(g.Rand, 0, 0.01, 0.01, 0.1),
+		NodeTimeout: pick(g.Rand, g.ttl/4, g.ttl/2, g.ttl, 3*g.ttl, 3*g.ttl), RejoinDelay: pick(g.Rand, g.ttl/2, g.ttl, 2*g.ttl, 3*g.ttl, 3*g.ttl),
 		Latency: pick(g.Rand, 100, 5*int(g.ttl), 20*int(g.ttl)), ClientSkew: pick(g.Rand, 0, g.ttl, 3_600_000),
 	}
 	s.Deaf = pick(g.Rand, 0, 0, 1, s.Clients)
 	s.Patience = s.NodeTimeout * pick[Millis](g.Rand, 1, 1, 3)
 	s.NodeSkew = pick(g.Rand, 0, s.RejoinDelay/4, s.RejoinDelay/4, 10_000)
+	s.Strict = pick(g.Rand, 0, 0, 0, 0, 1, s.Clients)
+	s.Aged, s.Replicated, s.Synced = g.oneIn(2), g.oneIn(4), g.oneIn(2)
+	switch g.theme {
+	case plain:
+		if s.InUse && g.oneIn(8) {
+			s.Blind = 1
+		}
+	case evictions:
+		s.AllKeys = g.oneIn(3)
+	case jumps:
+		s.Synced = true
+	case oldMasters:
+		s.Replicated = true
+	case wipes:
+		s.Nodes, s.Replicated = pick(g.Rand, 1, 1, s.Nodes), false
+	case strays:
+		s.StrayDelay = pick(g.Rand, s.RejoinDelay/2, 2*s.RejoinDelay)
+	}
+	if !s.InUse && !s.Aged && g.theme != wipes {
+		g.Steps = append(g.Steps, Step{Do: Init, Client: g.client()})
+	}
+}
+
+// theme is the server events that a seed has. Some of them break the guarantee only together
+// (docs/guarantees.md), so no seed has those together.
+type theme int
+
+const (
+	plain theme = iota
+	evictions
+	jumps
+	oldMasters
+	wipes
+	strays
+)
+
+// wipeAll becomes a fault of every node.
+const wipeAll Action = "wipe-all"
+
+// graveFaults lose data, or a process.
+func (g *generator) graveFaults() []Action {
+	switch g.theme {
+	case evictions:
+		return []Action{Evict, Evict, Evict, Delete, Kill, Crash, pick(g.Rand, Restore, Flush)}
+	case jumps:
+		return []Action{Jump, Jump, Jump, JumpWith, JumpBack, Kill, Pause, Restore}
+	case oldMasters:
+		return []Action{Depose, Depose, Depose, Kill, Promote}
+	case wipes:
+		return []Action{wipeAll, wipeAll, wipeAll, Crash, Restore, Flush, Kill}
+	}
+	return []Action{Kill, Pause, Crash, Restore, Promote, RollBack, Flush, BackUp, Move}
 }
 
 // mix is the kinds of call that a seed has.
 type mix struct {
 	names int
 	// once is how many jobs of four are run-once jobs.
-	once                                                   int
-	handOver, operators, waits, cancels, byHand, mixedTTLs bool
+	once                                                                    int
+	every, attended, handOver, operators, waits, cancels, byHand, mixedTTLs bool
 }
 
 func (g *generator) drawMix() mix {
 	return mix{
 		names: 1 + g.IntN(2), once: pick(g.Rand, 0, 0, 0, 2, 4, 4), handOver: g.oneIn(3), operators: g.oneIn(5),
-		waits: g.oneIn(2), cancels: g.oneIn(4), byHand: g.oneIn(4), mixedTTLs: g.Setup.RejoinDelay >= g.ttl && g.oneIn(4),
+		waits: g.oneIn(2), cancels: g.oneIn(4), byHand: g.oneIn(4), mixedTTLs: g.oneIn(4),
+		every: g.oneIn(4), attended: g.oneIn(3),
 	}
 }
 
 func (g *generator) addJob(at, work Millis, name int) Step {
-	job := Step{At: at, Do: Acquire, Client: g.client(), Name: name, TTL: g.ttl, For: work}
+	job := Step{At: at, Do: Acquire, Client: g.client(), Name: name, TTL: g.ttl, For: work, Attended: g.attended}
 	if g.mixedTTLs {
 		job.TTL = pick(g.Rand, g.ttl, g.ttl/2)
 	}
@@ -94,6 +151,9 @@ func (g *generator) addJob(at, work Millis, name int) Step {
 	}
 	if g.IntN(4) < g.once {
 		job.Do, job.Keep = Once, pick(g.Rand, 0, g.nearTTL(), g.ttl+g.upTo(g.ttl), g.ttl+g.upTo(g.ttl))
+		if g.every {
+			job.Do, job.Keep = Every, 2*g.ttl
+		}
 	} else if g.handOver && g.oneIn(3) {
 		job.To, job.Hops = g.client(), g.IntN(2)
 		for range 1 + g.IntN(3) {
@@ -109,10 +169,7 @@ func (g *generator) addJob(at, work Millis, name int) Step {
 }
 
 // Faults of timing lose no data, so the lock goes on working through many of them.
-var (
-	timingFaults = []Action{Delay, Delay, DelayReply, Lose, LoseReply, Repeat, CutRequests, CutReplies, Freeze, Freeze}
-	graveFaults  = []Action{Kill, Pause, Crash, Restore, Promote, RollBack, Flush, BackUp, Move}
-)
+var timingFaults = []Action{Delay, Delay, DelayReply, Lose, LoseReply, Repeat, CutRequests, CutReplies, Freeze, Freeze}
 
 func (g *generator) addFault(fault Step) {
 	switch fault.Do {
@@ -120,8 +177,42 @@ func (g *generator) addFault(fault Step) {
 		fault.For, fault.Lag = pick(g.Rand, 1, fault.For), g.nearTTL()
 	case Move:
 		fault.To = g.IntN(g.Setup.Nodes)
+	case Depose:
+		fault.For, fault.Lag = fault.For+g.upTo(3*g.Setup.RejoinDelay), g.nearTTL()
+		fault.To, fault.On = g.IntN(2), pick(g.Rand, "", "", "told")
+	case Evict:
+		if g.Setup.AllKeys && g.oneIn(2) {
+			fault.Do = EvictMeta
+		}
+	case Jump, JumpWith, JumpBack:
+		if !g.mayJump(&fault) {
+			return
+		}
+	case wipeAll:
+		fault.Do = pick(g.Rand, Crash, Restore, Flush)
+		for fault.Node = range g.Setup.Nodes {
+			g.addFault(fault)
+		}
+		return
 	}
 	g.Steps = append(g.Steps, fault)
+}
+
+// mayJump lets each node's clock jump once. A client's goes along only if no other does, and no
+// record or handle outlasts that client's distrust of it.
+func (g *generator) mayJump(fault *Step) bool {
+	if slices.Contains(g.jumped, fault.Node) {
+		return false
+	}
+	if fault.Do == JumpWith && (len(g.jumped) > 0 || g.once > 0 || g.handOver) {
+		fault.Do = Jump
+	}
+	g.jumped = append(g.jumped, fault.Node)
+	if fault.Do == JumpWith {
+		g.jumped = g.Perm(g.Setup.Nodes)
+	}
+	fault.For = pick(g.Rand, fault.For, 3*g.ttl)
+	return true
 }
 
 func (g *generator) scatter() {
@@ -137,7 +228,7 @@ func (g *generator) scatter() {
 	if g.oneIn(8) {
 		return
 	}
-	for i, do := range slices.Concat(timingFaults, graveFaults) {
+	for i, do := range slices.Concat(timingFaults, g.graveFaults()) {
 		most, on := 5, []string{""}
 		if i < slices.Index(timingFaults, CutRequests) { // it strikes a single call
 			most, on = 30, pick(g.Rand, on, []string{"acquire", "once", "renew"}, []string{"renew", "resume", "release", "record"})
@@ -149,7 +240,12 @@ func (g *generator) scatter() {
 }
 
 func (g *generator) playEpisodes() {
-	kinds := []Action{pick(g.Rand, timingFaults...), pick(g.Rand, timingFaults...), pick(g.Rand, graveFaults...)}[:1+g.IntN(3)]
+	kinds := []Action{pick(g.Rand, timingFaults...), pick(g.Rand, timingFaults...), pick(g.Rand, g.graveFaults()...)}
+	if g.theme == plain {
+		kinds = kinds[:1+g.IntN(3)]
+	} else {
+		kinds = kinds[g.IntN(3):]
+	}
 	renewed, bare := g.oneIn(3), g.oneIn(3)
 	for range 10 {
 		work := g.ttl/6 + g.upTo(g.ttl/6)
@@ -174,10 +270,10 @@ func (g *generator) playEpisodes() {
 // strikeLease adds a fault at one stage of the job, on a minority of nodes or a majority. It
 // often ends just after keys that the job took have run out.
 func (g *generator) strikeLease(job Step, do Action) {
-	fault := Step{Do: do, At: job.At + pick(g.Rand, -1, g.upTo(g.ttl/10), g.upTo(g.ttl/10), g.upTo(job.For))}
+	fault := Step{Do: do, Name: job.Name, At: job.At + pick(g.Rand, -1, g.upTo(g.ttl/10), g.upTo(g.ttl/10), g.upTo(job.For))}
 	fault.For = pick(g.Rand, g.nearTTL(), max(1, job.At+g.ttl+g.upTo(g.ttl/10)-fault.At))
 	clients := pick(g.Rand, []int{job.Client}, []int{job.Client}, []int{g.client()}, g.Perm(g.Setup.Clients))
-	if do == Freeze || slices.Contains(graveFaults, do) {
+	if do == Freeze || !slices.Contains(timingFaults, do) {
 		clients = clients[:1]
 	}
 	for _, fault.Node = range g.Perm(g.Setup.Nodes)[:g.Setup.Nodes/2+g.IntN(2)] {

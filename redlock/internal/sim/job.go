@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 )
@@ -13,6 +14,8 @@ type job struct {
 	owner           string
 	locker          *locker
 	began, gaveUpAt moment
+	// asked is when its core got the call, which a pause puts after began.
+	asked moment
 	// active is set until its last call has ended.
 	active bool
 	// sender is the job whose handle it resumes.
@@ -20,6 +23,8 @@ type job struct {
 	claim
 	record
 }
+
+func (j *job) config() *protocol.Config { return &j.locker.client.config }
 
 func (j *job) String() string { return fmt.Sprintf("%s (client %d)", j.owner, j.locker.client.index) }
 
@@ -30,7 +35,12 @@ func (w *world) newJob(c *client, step Step) *job {
 }
 
 func (j *job) options() protocol.LeaseOptions {
+	var period time.Duration
+	if j.Do == Every {
+		period = j.Keep.duration()
+	}
 	return protocol.LeaseOptions{
+		Period: period, Attended: j.Attended,
 		TTL: j.TTL.duration(), LimitsWait: j.Wait != Forever, MaxWait: max(j.Wait, 0).duration(), MaxHold: j.MaxHold.duration(),
 		Owner: j.owner, NoRenewal: j.NoRenewal, Once: j.Do == Once,
 	}
@@ -40,6 +50,7 @@ func (w *world) acquire(c *client, step Step) {
 	j := w.newJob(c, step)
 	w.tell("%s calls %s on %s", j, j.Do, keys[j.Name])
 	w.ask(j, func(now protocol.Now, call *protocol.Call) {
+		j.asked = w.now
 		j.locker.core.Acquire(now, call, keys[j.Name], j.options())
 	})
 }
@@ -89,7 +100,10 @@ func (w *world) work(j *job) {
 		})
 	}
 	w.after(j.For.duration(), func() {
-		w.begin(l, j, func(now protocol.Now, call *protocol.Call) { w.finishWork(j, now, call) }, func(*protocol.Call) { j.active = false })
+		w.begin(l, j, func(now protocol.Now, call *protocol.Call) { w.finishWork(j, now, call) }, func(*protocol.Call) {
+			j.active = false
+			w.checkRecorded(j)
+		})
 	})
 }
 
@@ -97,6 +111,7 @@ func (w *world) finishWork(j *job, now protocol.Now, call *protocol.Call) {
 	core := j.locker.core
 	if j.Resumes != nil {
 		if handle, ok := core.HandOver(now, j.lease); ok {
+			w.checkHandle(j, handle)
 			handle.Name = keys[j.Name]
 			w.pass(j, handle.String())
 			core.Release(now, call, j.lease) // as a deferred one would
@@ -109,6 +124,7 @@ func (w *world) finishWork(j *job, now protocol.Now, call *protocol.Call) {
 		return
 	}
 	w.noteSuccess(j)
+	j.recording = call
 	core.Record(now, call, j.lease, j.Keep.duration())
 }
 
@@ -125,8 +141,14 @@ func (w *world) pass(j *job, handle string) {
 func (w *world) operate(c *client, step Step) {
 	core, key := c.locker.core, keys[step.Name]
 	w.tell("client %d calls %s on %s", c.index, step.Do, key)
+	began := w.now
+	if step.Do == Init {
+		w.inits++
+	}
 	w.begin(c.locker, nil, func(now protocol.Now, call *protocol.Call) {
 		switch step.Do {
+		case Init:
+			core.Init(now, call)
 		case Inspect:
 			core.Inspect(now, call, key)
 		case ForceRelease:
@@ -136,5 +158,9 @@ func (w *world) operate(c *client, step Step) {
 		default:
 			core.Forget(now, call, key)
 		}
-	}, func(*protocol.Call) {})
+	}, func(call *protocol.Call) {
+		if call.Failure == nil && call.Stop == 0 {
+			w.noteOperation(step, began)
+		}
+	})
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
@@ -44,7 +45,7 @@ const (
 
 // checkProgress fails if j waits for a free lock, and nobody has taken it in time.
 func (w *world) checkProgress(j *job) {
-	if j.lease != nil || !w.reachesQuorum(j.locker.client) {
+	if j.lease != nil || !w.reachesQuorum(j.locker.client) || w.Setup.StrayDelay != 0 {
 		return
 	}
 	free := w.freeSince(j)
@@ -60,12 +61,13 @@ func (w *world) checkProgress(j *job) {
 // freeSince is when the last reason for j to wait went away, and its line could know that.
 func (w *world) freeSince(j *job) moment {
 	troubled := w.troubledUntil > longAgo
+	life := w.longestTTL + w.doubt(w.longestTTL)
 	// What a fault leaves behind is gone after a node timeout and a TTL. A key that was copied
 	// to a server whose clock is behind lasts longer.
-	silent := max(w.troubledUntil+w.config.NodeTimeout, w.changedAt+w.skew()) + w.longestTTL
+	silent := max(w.troubledUntil+w.config.NodeTimeout, w.changedAt+w.skew()) + life + w.jumped
 	for _, n := range w.nodes {
-		if w.reaches(j.locker.client, n) && n.votesAt < never {
-			silent = max(silent, n.votesAt)
+		if w.reaches(j.locker.client, n) && n.stampedAt < never {
+			silent = max(silent, w.votesBy(j.locker.client, n))
 		}
 	}
 	first := w.nodes[0]
@@ -74,7 +76,7 @@ func (w *world) freeSince(j *job) moment {
 		switch {
 		case other.Name != j.Name, other == j:
 		case other.lease == nil && (troubled || other.sender != nil): // its first attempt may leave keys
-			silent = max(silent, other.began+w.longestTTL, other.gaveUpAt)
+			silent = max(silent, other.began+life, other.gaveUpAt)
 		case other.lease == nil && other.Do == Once && j.Do == Once && other.locker != j.locker && done:
 			// Each can see the record for itself.
 		case other.lease == nil:
@@ -82,7 +84,7 @@ func (w *world) freeSince(j *job) moment {
 		case other.lease.State == protocol.Released && !troubled:
 			announced = max(announced, other.endedAt)
 		default:
-			silent = max(silent, other.endedAt+w.longestTTL)
+			silent = max(silent, other.endedAt+life)
 		}
 	}
 	if w.Setup.Deaf > 0 {
@@ -97,13 +99,16 @@ func (w *world) checkLoss(j *job) {
 	if w.now > j.validUntil && c.pausedUntil < j.validUntil {
 		w.violate(Exclusion, "%s is told only now of a lease that ended at %s", j, millis(j.validUntil))
 	}
-	kept := func(n *node, since moment) bool {
-		return w.stored(n).Text(keys[j.Name]) == j.value && n.held[j.Name].value == j.value && n.held[j.Name].since <= since
+	if w.hadOldMaster || w.besideStray() || w.excused(j) {
+		return
 	}
-	switch lastChance := j.validUntil - j.TTL.duration()/2; {
+	kept := func(n *node, since moment) bool {
+		return w.keeps(n, j, w.now) && n.held[j.Name].value == j.value && n.held[j.Name].since <= since
+	}
+	switch lastChance := j.validUntil - min(j.TTL.duration(), c.config.RejoinDelay/2)/2; {
 	case j.lease.State == protocol.Refused && w.isQuorum(func(n *node) bool { return kept(n, j.wonAt) }):
 		w.violate(NoNeedlessLoss, "%s is refused, though a quorum has had its value since it last won, at %s", j, millis(j.wonAt))
-	case j.lease.State == protocol.Lapsed && !j.NoRenewal && j.wonAt < lastChance && !j.nearMaxHold(w.now) &&
+	case j.lease.State == protocol.Lapsed && (j.lease.OutlastedVotes || !j.NoRenewal && !j.nearMaxHold(w.now)) && j.wonAt < lastChance &&
 		w.isQuorum(func(n *node) bool { return kept(n, lastChance) && w.steady(c, n, lastChance) }):
 		w.violate(NoNeedlessLoss, "the lease of %s runs out, though a quorum has been ready to renew it since %s", j, millis(lastChance))
 	}
@@ -115,17 +120,18 @@ func (j *job) nearMaxHold(now moment) bool {
 
 // checkPromptResume fails if the only resume of a handle failed with time to spare and no fault.
 func (w *world) checkPromptResume(j *job, call *protocol.Call) {
-	if j.sender == nil || j.sender.resumes > 1 || call.Stop != 0 || w.troubledUntil > longAgo || w.excused(j) {
+	if j.sender == nil || j.sender.resumes > 1 || w.Setup.StrayDelay != 0 || w.Setup.Strict > 0 && !w.Setup.InUse || call.Stop != 0 || w.troubledUntil > longAgo || w.excused(j) {
 		return
 	}
-	if w.now+2*w.config.Drift(j.TTL.duration())+w.roundTrips(1) < j.sender.validUntil {
-		w.violate(NoNeedlessLoss, "%s cannot resume a handle that is good until %s", j, millis(j.sender.validUntil))
+	if w.now+2*w.config.Drift(j.TTL.duration())+w.roundTrips(1) < j.sender.end {
+		w.violate(NoNeedlessLoss, "%s cannot resume a handle that is good until %s", j, millis(j.sender.end))
 	}
 }
 
 // checkClosed follows Close.
 func (w *world) checkClosed(l *locker, call *protocol.Call) {
-	if l.calls != 0 {
+	attended := slices.ContainsFunc(w.jobs, func(j *job) bool { return j.locker == l && j.Attended })
+	if l.calls != 0 && !attended {
 		w.violate(NothingLeft, "client %d has closed with %d calls under way", l.client.index, l.calls)
 	}
 	if call.Failure != nil && w.troubledUntil == longAgo {
@@ -134,7 +140,7 @@ func (w *world) checkClosed(l *locker, call *protocol.Call) {
 	for _, n := range w.nodes {
 		for _, key := range keys {
 			j := w.jobOf(w.stored(n).Text(key))
-			meant := j != nil && (j.lease == nil && j.sender != nil || j.lease != nil && j.lease.State == protocol.HandedOver)
+			meant := j != nil && (j.lease == nil && j.sender != nil || j.lease != nil && (j.lease.State == protocol.HandedOver || j.Attended))
 			if j != nil && j.locker == l && !meant && w.steady(l.client, n, j.began) {
 				w.violate(NothingLeft, "client %d has closed, and node %d still has the key of %s", l.client.index, n.index, j.owner)
 			}
@@ -152,8 +158,30 @@ func (w *world) checkNothingLeft() {
 	for _, n := range w.nodes {
 		redis := w.stored(n)
 		for _, key := range slices.Sorted(maps.Keys(redis.Keys)) {
-			if key != n.space.Meta() && redis.Lookup(key) != nil {
+			if key != n.space.Meta() && key != n.space.Records() && redis.Lookup(key) != nil {
 				w.violate(NothingLeft, "node %d still has %s", n.index, key)
+			}
+		}
+	}
+	w.checkSwept(life + 4*(script.CopyWindow+w.config.NodeTimeout))
+}
+
+// checkSwept fails if an entry outlasts two visits, of which the first may only begin to doubt it.
+func (w *world) checkSwept(life time.Duration) {
+	n, c := w.nodes[0], w.clients[0]
+	for range 2 {
+		w.now += life + w.config.Quarantine() + w.Setup.StrayDelay.duration()*2 + w.skew()
+		w.execute(n, c, "sweeper", script.Batch{
+			Requests: []*script.Request{{Op: script.Sweep}}, Wall: c.day.wall(w.now),
+			Master: script.Confirmation{Run: n.server.RunID, ReplID: n.server.ReplID},
+		})
+	}
+	for _, hash := range []string{n.space.Meta(), n.space.Records()} {
+		if stored := n.redis.Keys[hash]; stored != nil {
+			for _, field := range slices.Sorted(maps.Keys(stored.Fields)) {
+				if strings.HasPrefix(field, script.EntryHead) {
+					w.violate(NothingLeft, "%s of node %d still has the entry %s", hash, n.index, field)
+				}
 			}
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/model"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
-	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
 )
 
 // link is the way between a client and a node.
@@ -19,6 +19,10 @@ type link struct {
 	armed                             []Step
 	requestsCutUntil, repliesCutUntil moment
 	troubledUntil                     moment
+	// oldMaster gets the link's calls until oldMasterUntil. With toldOfNew, the client can still ask who the master is.
+	oldMaster      *node
+	oldMasterUntil moment
+	toldOfNew      bool
 }
 
 var (
@@ -64,7 +68,11 @@ type flight struct {
 
 func (w *world) send(l *locker, n *node, b *protocol.Batch) {
 	f := &flight{from: l, to: n, link: &l.client.links[n.index], batch: b, sent: w.now}
-	f.copied = script.Batch{Requests: slices.Clone(b.Requests), Sent: b.Sent}
+	f.copied = b.Batch
+	f.copied.Requests = slices.Clone(b.Requests)
+	if f.link.oldMasterUntil > w.now {
+		f.to = f.link.oldMaster
+	}
 	w.noteSending(l, n, b.Requests)
 	w.after(w.Setup.Patience.duration(), func() { w.deliver(f, timedOut, "") })
 
@@ -96,8 +104,8 @@ func (w *world) arrive(f *flight, answer bool) {
 	case s.frozenUntil > w.now:
 		w.at(s.frozenUntil, func() { w.arrive(f, answer) })
 	default:
-		text := w.execute(f.to, w.scriptClient(f.to, f.from.id), f.copied)
-		if w.story != nil && describe(f.copied) != script.Probe.String() { // idle probes would drown the story
+		text := w.execute(f.to, f.from.client, f.from.id, f.copied)
+		if w.story != nil && describe(f.copied) != script.Sweep.String() { // idle visits would drown the story
 			lines := strings.Split(text, "\n")
 			w.tell("    node %d runs for client %d: %s -> %s", f.to.index, f.from.client.index, describe(f.copied), strings.Join(lines[:len(lines)-1], ", "))
 		}
@@ -132,7 +140,7 @@ func (w *world) deliver(f *flight, failure *script.Failure, text string) {
 	f.batch = nil
 	result := &script.Result{Resent: f.fault.Do == Repeat}
 	if result.Fail(failure); failure == nil {
-		result.Decode(text, b.Requests)
+		result.Decode(text, b.Batch)
 	} else if w.reaches(f.from.client, f.to) {
 		w.trouble(&f.link.troubledUntil, w.now)
 	}
@@ -140,6 +148,50 @@ func (w *world) deliver(f *flight, failure *script.Failure, text string) {
 		w.violate(NoError, "the reply %q of node %d cannot be read", text, f.to.index)
 	}
 	w.drive(f.from, func(now protocol.Now) { f.from.core.Deliver(now, b, result) })
+}
+
+// askForMaster is the transport's Confirm.
+func (w *world) askForMaster(l *locker, n *node) {
+	k, answered := &l.client.links[n.index], false
+	answer := func(confirmation script.Confirmation) {
+		if answered {
+			return
+		}
+		answered = true
+		if confirmation.Failure != nil && w.reaches(l.client, n) {
+			w.trouble(&k.troubledUntil, w.now)
+		}
+		w.drive(l, func(now protocol.Now) { l.core.Confirmed(now, n.index, confirmation) })
+	}
+	timeout := w.now + w.config.NodeTimeout
+	w.at(timeout, func() { answer(script.Confirmation{Failure: timedOut}) })
+	lost := func() {
+		if w.reaches(l.client, n) {
+			w.trouble(&k.troubledUntil, timeout)
+		}
+	}
+	var arrive func()
+	arrive = func() {
+		s := n.server
+		confirmation := script.Confirmation{Run: s.RunID, ReplID: s.ReplID}
+		switch {
+		case s.downUntil > w.now:
+			confirmation = script.Confirmation{Failure: refused}
+		case s.frozenUntil > w.now:
+			w.at(s.frozenUntil, arrive)
+			return
+		}
+		if k.repliesCutUntil <= w.now {
+			w.after(k.latency, func() { answer(confirmation) })
+		} else {
+			lost()
+		}
+	}
+	if k.requestsCutUntil <= w.now && (k.oldMasterUntil <= w.now || k.toldOfNew) {
+		w.after(k.latency, arrive)
+	} else {
+		lost()
+	}
 }
 
 func (w *world) publish(n *node, message model.Message) {

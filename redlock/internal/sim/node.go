@@ -2,11 +2,12 @@ package sim
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/model"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
-	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
 )
 
 // server is a Redis process. It has one node, unless a slot has moved.
@@ -27,9 +28,18 @@ type node struct {
 	troubledUntil moment
 	// changes counts the times that it lost data or got another clock.
 	changes int
-	// stamp is the id of its marker, if that is current. It votes from votesAt.
-	stamp            string
-	votesAt, blankAt moment
+	// stamp is the id of its marker, if that is current, and stampedAt when it got that.
+	stamp     string
+	stampedAt moment
+	// admittedAt is when that marker became part of a new fleet, and rosters has all that it was ever sealed to.
+	admittedAt moment
+	rosters    []string
+	// droppedAt is when it last lost keys but kept its marker, and jumpedAt when its clock last jumped.
+	droppedAt, jumpedAt moment
+	// lostAt is when it last lost data.
+	lostAt moment
+	// deposed is set on the old master that a promotion has left running.
+	deposed bool
 	// held is the last value of each name, and since when it has been there without a gap.
 	held [len(keys)]struct {
 		value string
@@ -46,49 +56,79 @@ var noReplID = strings.Repeat("0", 40)
 
 func (w *world) newID() string { return fmt.Sprintf("%016x", w.random.Uint64()) }
 
+// boot gives the server a new process, which has run for so long.
+func (w *world) boot(s *server, uptime time.Duration) {
+	s.Identity = model.Identity{RunID: w.newID(), ReplID: w.newID(), FormerReplID: noReplID, Backlog: w.Setup.Replicated}
+	s.Started = s.clock.wall(w.now - uptime)
+	if w.Setup.AllKeys {
+		s.Policy = "allkeys-lru"
+	}
+}
+
 func (w *world) addNode(index int) {
-	s := &server{Identity: model.Identity{RunID: w.newID(), ReplID: w.newID(), FormerReplID: noReplID}, clock: w.newClock(w.Setup.NodeSkew)}
+	s := &server{clock: w.newClock(w.Setup.NodeSkew)}
+	var uptime time.Duration
+	if w.Setup.InUse || w.Setup.Aged {
+		uptime = 2 * time.Hour
+	}
+	w.boot(s, uptime)
 	n := &node{index: index, server: s, redis: model.Redis{Keys: model.Keys{}}, space: script.NewKeyspace(prefix)}
-	n.troubledUntil, n.votesAt, n.blankAt = longAgo, never, longAgo
+	n.troubledUntil, n.stampedAt, n.admittedAt, n.droppedAt, n.jumpedAt = longAgo, never, never, longAgo, longAgo
+	n.lostAt = longAgo
 	w.servers, w.nodes = append(w.servers, s), append(w.nodes, n)
 	if w.Setup.InUse {
 		w.now = -time.Hour
-		w.execute(n, w.scriptClient(n, "founder"), script.Batch{Requests: []*script.Request{{Op: script.Probe}}})
-		w.now, n.blankAt = 0, longAgo
+		founder := &client{config: w.config}
+		w.execute(n, founder, "founder", script.Batch{
+			Requests: []*script.Request{{Op: script.Probe}}, Wall: founder.day.wall(-2 * time.Hour),
+			Master: script.Confirmation{Run: s.RunID, ReplID: s.ReplID},
+		})
+		w.now = 0
 	}
 }
 
 // stored returns the node as it is now.
 func (w *world) stored(n *node) *model.Redis {
 	n.redis.Identity, n.redis.Clock = &n.server.Identity, n.server.clock.wall(w.now)
+	n.redis.Blind = n.index < w.Setup.Blind && w.now >= 0
 	return &n.redis
 }
 
-func (w *world) scriptClient(n *node, locker string) script.Client {
-	return script.Client{Keyspace: n.space, Locker: locker, RejoinDelay: w.config.RejoinDelay, NodeTimeout: w.config.NodeTimeout, ListSize: w.config.Nodes}
-}
-
-// execute runs a batch on the node, and returns the script's reply.
-func (w *world) execute(n *node, from script.Client, b script.Batch) string {
+// execute runs a locker's batch on the node, and returns the script's reply.
+func (w *world) execute(n *node, c *client, locker string, b script.Batch) string {
+	from := script.Client{
+		Keyspace: n.space, Locker: locker, RejoinDelay: c.config.RejoinDelay, NodeTimeout: c.config.NodeTimeout,
+		ListSize: c.config.Nodes, Quarantine: c.config.Quarantine(), Strict: c.config.Strict,
+	}
 	redis := w.stored(n)
 	var before [len(keys)]string
 	for i, key := range keys {
-		before[i] = redis.Text(key)
+		before[i] = w.holder(n, key)
 	}
-	from.Encode(&w.call, b, int64(w.added))
+	from.Encode(&w.call, b)
 	text, err := w.lua.Eval(redis, &w.call)
 	w.digest.Write([]byte(text))
-	// Only a late forget is meant to fail.
-	if err != nil || strings.Count(text, "!") != strings.Count(text, "!the request arrived too late") {
+	meant := strings.Count(text, "!the request arrived too late")
+	if w.Setup.StrayDelay != 0 {
+		meant += strings.Count(text, "!SETTINGS")
+	}
+	if n.redis.Blind {
+		meant += strings.Count(text, "!NOINFO")
+	}
+	if w.Setup.AllKeys {
+		meant += strings.Count(text, "!EVICTS")
+	}
+	if err != nil || strings.Count(text, "!") != meant {
 		w.violate(NoError, "the script failed on node %d: %q %v", n.index, text, err)
 	}
 	for i, key := range keys {
-		if value := redis.Text(key); value != before[i] || value != n.held[i].value {
+		if value := w.holder(n, key); value != before[i] || value != n.held[i].value {
 			n.held[i].value, n.held[i].since = value, w.now
 		}
 	}
 	w.noteMarker(n)
-	w.noteRequests(n, b.Requests, before)
+	w.noteRequests(n, b.Requests, strings.Split(text, "\n"), before)
+	w.checkInvariants()
 	for _, message := range redis.Published {
 		w.publish(n, message)
 	}
@@ -96,66 +136,33 @@ func (w *world) execute(n *node, from script.Client, b script.Batch) string {
 	return text
 }
 
-// planServerFault returns what happens at the step's time.
-func (w *world) planServerFault(target *node, step Step) func() {
-	snapshots := make([]model.Keys, len(w.nodes))
-	if step.Lag > 0 {
-		w.at((step.At - step.Lag).duration(), func() {
-			for i, n := range w.nodes {
-				snapshots[i] = n.redis.Keys.Clone()
-			}
-		})
-	}
-	return func() {
-		s, until := target.server, w.now+step.For.duration()
-		if s.downUntil > w.now || step.Do == Move && w.servers[step.To] == s {
-			return
-		}
-		w.result.Faults++
-		w.tell("node %d: %s", target.index, step.Do)
-		switch step.Do {
-		case BackUp:
-			s.ReplID = w.newID()
-		case Move:
-			target.server = w.servers[step.To]
-			w.trouble(&target.troubledUntil, max(w.now, target.server.downUntil, target.server.frozenUntil))
-			w.noteChange(target)
-		case Freeze:
-			s.frozenUntil = max(s.frozenUntil, until)
-			w.eachNodeOf(s, func(n *node) { w.trouble(&n.troubledUntil, until) })
-		default:
-			w.loseData(s, step, snapshots)
-		}
-	}
+// entry is a ledger entry, as lua/parts/ledger.lua stores it.
+type entry struct {
+	ends, wall int64
+	value      string
 }
 
-func (w *world) loseData(s *server, step Step, snapshots []model.Keys) {
-	switch step.Do {
-	case Crash, Restore, Promote:
-		s.Identity = model.Identity{RunID: w.newID(), ReplID: w.newID(), FormerReplID: noReplID}
-		s.downUntil, s.frozenUntil = w.now+step.For.duration(), 0
-		if step.Do == Promote {
-			s.FormerReplID, s.clock = w.newID(), w.newClock(w.Setup.NodeSkew)
-		}
-	case RollBack: // it followed another master for a moment, and has freed its backlog since
-		s.ReplID, s.FormerReplID, s.Followed = w.newID(), noReplID, s.Followed+1
-	case Flush:
-	default:
-		panic("no such action: " + step.Do)
+func (n *node) entry(hash, key string) (e entry, ok bool) {
+	fields := n.redis.Keys[hash]
+	if fields == nil || fields.Fields[script.EntryHead+key] == "" {
+		return e, false
 	}
-	w.eachNodeOf(s, func(n *node) {
-		if n.redis.Keys = snapshots[n.index]; step.Do == Crash || n.redis.Keys == nil {
-			n.redis.Keys = model.Keys{}
-		}
-		w.trouble(&n.troubledUntil, max(w.now, s.downUntil))
-		w.noteChange(n)
-	})
+	parts := strings.SplitN(fields.Fields[script.EntryHead+key], " ", 7)
+	e.ends, _ = strconv.ParseInt(parts[0], 10, 64)
+	e.wall, _ = strconv.ParseInt(parts[1], 10, 64)
+	e.value = parts[6]
+	return e, true
 }
 
-func (w *world) eachNodeOf(s *server, do func(*node)) {
-	for _, n := range w.nodes {
-		if n.server == s {
-			do(n)
-		}
+// holder returns the value that the node has for a key, or has an entry for and has dropped too soon.
+func (w *world) holder(n *node, key string) string {
+	if value := w.stored(n).Text(key); value != "" {
+		return value
 	}
+	e, ok := n.entry(n.space.Meta(), key)
+	jumped := n.jumpedAt > longAgo || w.wallSkew() > 0
+	if ok && (n.server.clock.reads(e.ends+1) > w.now || jumped) {
+		return e.value
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
@@ -8,8 +9,9 @@ import (
 
 // record is what became of a run-once job's success.
 type record struct {
-	succeededAt moment
-	stores      []store
+	succeededAt, lastStoredAt moment
+	stores                    []store
+	recording                 *protocol.Call
 }
 
 // store is a record's arrival at one node.
@@ -28,6 +30,10 @@ func (w *world) noteSuccess(j *job) {
 }
 
 func (r *record) noteRecord(n *node, now moment) {
+	if n.deposed {
+		return
+	}
+	r.lastStoredAt = now
 	r.stores[n.index].at = min(r.stores[n.index].at, now)
 }
 
@@ -36,8 +42,7 @@ func (r *record) noteRecord(n *node, now moment) {
 func (w *world) checkRerun(j *job) {
 	history := &w.names[j.Name]
 	for _, done := range history.successes {
-		keep := done.Keep.duration()
-		if j.Do != Once || w.now >= done.succeededAt+keep-w.config.Drift(keep) || history.forgottenAt >= done.succeededAt || w.excused(done) || w.excused(j) {
+		if !w.shouldSkip(j, done) || history.forgottenAt >= done.succeededAt || w.excused(done) || w.excused(j) {
 			continue
 		}
 		have, heard := 0, false
@@ -53,8 +58,40 @@ func (w *world) checkRerun(j *job) {
 	}
 }
 
+// recordEnd is when the record of j's success is to end.
+func (j *job) recordEnd() moment {
+	if j.Do == Every {
+		return j.asked + j.Keep.duration()
+	}
+	return j.succeededAt + j.Keep.duration()
+}
+
+func (w *world) shouldSkip(j, done *job) bool {
+	end := done.recordEnd() - w.config.Drift(done.Keep.duration())
+	if j.Do == Every {
+		return max(w.now, j.asked+j.Keep.duration()/2) < end
+	}
+	return j.Do == Once && w.now < end
+}
+
+// checkRecorded fails if j is told that its success is stored, and a quorum lacks it.
+func (w *world) checkRecorded(j *job) {
+	if j.recording == nil || j.recording.Failure != nil || j.lease.State == protocol.HandedOver || w.names[j.Name].forgottenAt >= j.succeededAt || w.hadOldMaster {
+		return
+	}
+	end := j.recordEnd() - w.config.Drift(j.Keep.duration())
+	lacks := func(n *node) bool {
+		e, ok := n.entry(n.space.Records(), keys[j.Name])
+		lasts := ok && (n.server.clock.reads(e.ends+1) >= end || n.jumpedAt > longAgo) && j.locker.client.day.reads(e.wall+1) >= end
+		return !lasts && j.stores[n.index].changes == n.changes
+	}
+	if end > w.now && w.isQuorum(lacks) {
+		w.violate(RunOnce, "%s is told that its success is recorded, but a quorum does not keep it until %s", j, millis(end))
+	}
+}
+
 func (j *job) majorityAt(majority int) moment {
-	nodes := map[*node]bool{}
+	nodes := map[int]bool{}
 	for _, g := range j.grants {
 		if g.value == j.value {
 			if nodes[g.node] = true; len(nodes) == majority {
@@ -65,22 +102,40 @@ func (j *job) majorityAt(majority int) moment {
 	return longAgo
 }
 
+// hadCompany reports that j may have found the lock taken, which is a reason for Every to skip.
+func (w *world) hadCompany(j *job) bool {
+	return w.troubledUntil > longAgo || slices.ContainsFunc(w.jobs, func(other *job) bool {
+		lately := j.began - 3*w.longestTTL - 2*poll
+		return other != j && other.Name == j.Name && (other.active || max(other.gaveUpAt, other.endedAt) > lately)
+	})
+}
+
+// wasForgotten reports a success whose record an operator had deleted from every node by a time.
+// One that is still on its way then, or comes back with a snapshot, is not.
+func (w *world) wasForgotten(done *job, by moment) bool {
+	return w.changedAt == longAgo && slices.ContainsFunc(w.names[done.Name].forgets, func(forget span) bool {
+		return done.lastStoredAt < forget.began && forget.ended < by && !slices.ContainsFunc(done.stores, func(s store) bool { return s.at == never })
+	})
+}
+
 // checkSkip looks for a success whose record could still be there when j began.
 func (w *world) checkSkip(j *job, call *protocol.Call) {
-	if !call.JobDone {
+	if !call.JobDone || j.Do == Every && w.hadCompany(j) {
 		return
 	}
 	// A deadline is only as exact as the client's reading of the node's clock.
-	slack := w.Setup.Patience.duration() + 2*w.config.Drift(w.now)
+	slack := w.Setup.Patience.duration() + 2*w.config.Drift(w.now) + w.wallSkew() + w.jumped
 	// Each server that takes the record over may have a clock that is further behind.
 	for _, n := range w.nodes {
 		slack += time.Duration(n.changes) * w.skew()
 	}
 	var last time.Duration
 	for _, done := range w.names[j.Name].successes {
-		last = max(last, done.succeededAt+done.Keep.duration())
+		if !w.wasForgotten(done, j.began) {
+			last = max(last, done.succeededAt+done.Keep.duration())
+		}
 	}
-	if last == 0 || j.began > last+slack {
+	if last == 0 || j.began > last+slack && w.jumped == 0 {
 		w.violate(RunOnce, "%s, called at %s, skips a job whose last record was to end at %s", j, millis(j.began), millis(last))
 	}
 }

@@ -12,28 +12,39 @@ type name struct {
 	revoked     []string
 	forgottenAt moment
 	successes   []*job
+	// forces and forgets are the operators' calls that succeeded.
+	forces, forgets []span
 }
+
+type span struct{ began, ended moment }
 
 // claim is what a job was told of its lease, and what the nodes did for it.
 type claim struct {
 	lease *protocol.Lease
 	value string
 	// start is that of the attempt that won, and wonAt is when it last heard of a won round.
-	start, wonAt moment
+	start, heldSince, wonAt moment
 	// validUntil is the last one that it was told. promised is that, or when it let go if earlier.
 	validUntil, promised moment
 	// endedAt is never while the lease is held.
 	endedAt moment
 	grants  []grant
 	resumes int
+	// firstValidUntil is that of the acquire.
+	firstValidUntil moment
+	// end is that of its handle, and changesAtHandOver has node.changes of each node at that time.
+	end               moment
+	changesAtHandOver []int
 }
 
 // grant is a node that took a value, or had it when it was asked to renew it.
 type grant struct {
-	value string
-	node  *node
-	run   string
-	at    moment
+	value      string
+	node       int
+	run, stamp string
+	at         moment
+	// acquires is set unless it was a renewal or a resume.
+	acquires bool
 }
 
 // observe checks an event of a core.
@@ -47,13 +58,17 @@ func (w *world) observe(e *protocol.Event) {
 	switch e.Kind {
 	case protocol.EventAcquired:
 		w.result.Acquisitions++
-		j.lease, j.start, j.endedAt = e.Lease, c.when(e.Start), never
+		j.lease, j.start, j.heldSince, j.endedAt = e.Lease, c.when(e.Start), w.now, never
 		w.confirm(j, e)
+		j.firstValidUntil = j.validUntil
 		w.checkSuccession(j)
 		w.checkRerun(j)
 		w.names[j.Name].holders = append(w.names[j.Name].holders, j)
+		w.checkInvariants()
 	case protocol.EventRenewed:
 		w.confirm(j, e)
+		w.checkForced(j, c.when(e.Start))
+		w.checkInvariants()
 	case protocol.EventLost:
 		w.tell("%s loses its lease", j)
 		w.checkLoss(j)
@@ -75,17 +90,18 @@ func (w *world) confirm(j *job, e *protocol.Event) {
 		w.violate(Exclusion, "%s gets a lease that ended at %s", j, millis(j.validUntil))
 	}
 	for _, other := range w.names[j.Name].holders {
-		if other != j && other.promised > w.now && !w.excused(other) && !w.excused(j) {
+		if other != j && other.promised > w.now && !w.excused(other) && !w.excused(j) && !w.strays(j, other) {
 			w.violate(Exclusion, "%s holds %s, which %s was promised until %s", j, keys[j.Name], other, millis(other.promised))
 		}
 	}
+	w.checkReach(j, c.when(e.Start), c.when(e.ValidUntil))
 	if votes := j.votesSince(c.when(e.Start)); votes < w.majority() {
 		w.violate(Votes, "%s won a round in which only %d of %d servers had its value", j, votes, len(w.nodes))
 	}
 }
 
 func (j *job) votesSince(start moment) int {
-	nodes, runs := map[*node]bool{}, map[string]bool{}
+	nodes, runs := map[int]bool{}, map[string]bool{}
 	for _, g := range j.grants {
 		if g.value == j.value && g.at >= start {
 			nodes[g.node], runs[g.run] = true, true
@@ -103,10 +119,30 @@ func (w *world) checkSuccession(j *job) {
 		w.checkResume(j)
 		return
 	}
+	w.checkMarks(j)
 	for _, earlier := range w.names[j.Name].holders {
 		clocksMatter := w.changedAt >= earlier.origin().start
-		if earlier.lease.Token >= j.lease.Token && !w.excused(earlier) && (!clocksMatter || w.skew() <= w.config.RejoinDelay/2) {
+		if earlier.lease.Token >= j.lease.Token && !w.excused(earlier) && (!clocksMatter || w.skew() <= w.config.RejoinDelay/2 && !w.besideStray()) {
 			w.violate(Tokens, "%s has token %d, after %s had %d", j, j.lease.Token, earlier, earlier.lease.Token)
+		}
+	}
+}
+
+func (w *world) noteOperation(step Step, began moment) {
+	history := &w.names[step.Name]
+	switch step.Do {
+	case ForceRelease:
+		history.forces = append(history.forces, span{began, w.now})
+	case Forget:
+		history.forgets = append(history.forgets, span{began, w.now})
+	}
+}
+
+// checkForced fails if j wins a renewal that began after it was forced open, and no node has lost the force.
+func (w *world) checkForced(j *job, start moment) {
+	for _, force := range w.names[j.Name].forces {
+		if j.heldSince < force.began && force.ended < start && w.changedAt < force.began && !w.hadOldMaster {
+			w.violate(Votes, "%s renews a lease that was forced open at %s", j, millis(force.ended))
 		}
 	}
 }
@@ -120,14 +156,17 @@ func (j *job) origin() *job {
 }
 
 func (w *world) checkResume(j *job) {
+	if w.setBack || w.besideStray() {
+		return
+	}
 	holders := w.names[j.Name].holders
 	for i := len(holders) - 1; holders[i] != j.sender; i-- {
 		if !w.excused(holders[i]) {
 			w.violate(HandOver, "%s resumes the handle of %s, after %s has held the lock", j, j.sender, holders[i])
 		}
 	}
-	if w.now > j.sender.validUntil {
-		w.violate(HandOver, "%s resumes the handle of %s, which ended at %s", j, j.sender, millis(j.sender.validUntil))
+	if w.now > j.sender.end {
+		w.violate(HandOver, "%s resumes the handle of %s, which ended at %s", j, j.sender, millis(j.sender.end))
 	}
 	if j.lease.Token != j.sender.lease.Token {
 		w.violate(HandOver, "%s resumes with token %d, and %s had %d", j, j.lease.Token, j.sender, j.sender.lease.Token)

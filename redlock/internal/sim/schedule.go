@@ -35,9 +35,21 @@ type Setup struct {
 	Seed    uint64 `json:"seed"`
 	Nodes   int    `json:"nodes"`
 	Clients int    `json:"clients"`
-	// InUse nodes were stamped long ago. Otherwise the fleet is new.
-	InUse  bool `json:"in_use,omitzero"`
-	Strict bool `json:"strict,omitzero"`
+	// InUse nodes were stamped long ago. Otherwise the fleet is new, and its servers have just
+	// started unless they are Aged.
+	InUse bool `json:"in_use,omitzero"`
+	Aged  bool `json:"aged,omitzero"`
+	// Replicated servers have a replica. AllKeys ones may evict anything.
+	Replicated bool `json:"replicated,omitzero"`
+	AllKeys    bool `json:"all_keys,omitzero"`
+	// Blind is the number of nodes whose scripts may not call INFO.
+	Blind int `json:"blind,omitzero"`
+	// Strict is the number of clients with strict quarantine.
+	Strict int `json:"strict,omitzero"`
+	// StrayDelay, if set, is the last client's rejoin delay.
+	StrayDelay Millis `json:"stray_delay,omitzero"`
+	// Synced clients all know the true time of day.
+	Synced bool `json:"synced,omitzero"`
 	// Deaf is the number of clients that cannot subscribe.
 	Deaf        int     `json:"deaf,omitzero"`
 	NodeTimeout Millis  `json:"node_timeout"`
@@ -59,6 +71,8 @@ type Action string
 const (
 	Acquire      Action = "acquire"
 	Once         Action = "once"
+	Every        Action = "every" // Keep is the period
+	Init         Action = "init"
 	Inspect      Action = "inspect"
 	ForceRelease Action = "force-release"
 	Repair       Action = "repair"
@@ -99,6 +113,21 @@ const (
 	Move     Action = "move"    // Node is a Cluster's slot, and moves to the server that To began on
 )
 
+// Faults that leave the marker as it is.
+const (
+	Evict     Action = "evict"      // every key that has an expiry
+	EvictMeta Action = "evict-meta" // the hash with the marker, as only an allkeys policy can
+	Delete    Action = "delete"     // the key of Name
+	// Jump sets the server's clock ahead by For, and JumpWith also that of Client, who shares its machine.
+	Jump     Action = "jump"
+	JumpWith Action = "jump-with"
+	JumpBack Action = "jump-back"
+)
+
+// Depose is Promote while the old master runs on. Client and the To clients after it go on
+// reaching the old one for the time For, and cannot ask who the master is, unless On is "told".
+const Depose Action = "depose"
+
 // Step is one thing that happens to a run from outside.
 type Step struct {
 	At     Millis `json:"at"`
@@ -116,7 +145,9 @@ type Step struct {
 	Wait      Millis `json:"wait,omitzero"`
 	Cancel    Millis `json:"cancel,omitzero"`
 	NoRenewal bool   `json:"no_renewal,omitzero"`
-	MaxHold   Millis `json:"max_hold,omitzero"`
+	// Attended work keeps its lock after Close.
+	Attended bool   `json:"attended,omitzero"`
+	MaxHold  Millis `json:"max_hold,omitzero"`
 	// Extend is how often the holder renews by hand.
 	Extend Millis `json:"extend,omitzero"`
 	// Keep is set for a run-once job that succeeds.

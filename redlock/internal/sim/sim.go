@@ -5,11 +5,12 @@
 // [Simulator.Explain] shrinks one that fails into a transcript.
 //
 //	world.go     time, and the order of things
-//	node.go      the servers and their faults
+//	node.go      the servers
+//	faults.go    what happens to them
 //	network.go   calls on their way, and their faults
 //	client.go    a locker: the driver of a core
 //	job.go       a caller of the API
-//	safety.go, once.go, liveness.go   the checks
+//	invariants.go, safety.go, once.go, liveness.go   the checks
 package sim
 
 import (
@@ -17,7 +18,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
+	"github.com/quorumlock/quorumlock/redlock/internal/model"
 )
 
 // Promise names what a check guards.
@@ -26,6 +27,8 @@ type Promise string
 // docs/simulator.md says what each means.
 const (
 	Exclusion      Promise = "exclusion"
+	Guarded        Promise = "guarded"
+	Quarantine     Promise = "quarantine"
 	Votes          Promise = "votes"
 	Tokens         Promise = "tokens"
 	NoNeedlessLoss Promise = "no needless loss"
@@ -97,7 +100,7 @@ func (s *Simulator) shrink(best Schedule, promise Promise) Schedule {
 		}
 		try(func(c *Schedule) { c.Setup.NodeSkew = 0 })
 		try(func(c *Schedule) { c.Setup.ClientSkew = 0 })
-		try(func(c *Schedule) { c.Setup.Deaf, c.Setup.Strict, c.Setup.InUse = 0, false, true })
+		try(func(c *Schedule) { c.Setup.Deaf, c.Setup.Strict, c.Setup.InUse = 0, 0, true })
 		for i := range best.Steps {
 			try(func(c *Schedule) { c.Steps[i].Cancel, c.Steps[i].MaxHold, c.Steps[i].Extend = 0, 0, 0 })
 			try(func(c *Schedule) { c.Steps[i].Resumes, c.Steps[i].Hops = nil, 0 })

@@ -74,27 +74,28 @@ func TestARunDependsOnItsScheduleAlone(t *testing.T) {
 	require.Len(t, digests, 10)
 }
 
-// TTLs that differ and exceed the rejoin delay break a condition of the guarantee. The
-// simulator must see the second holder, and find the few steps that lead to it.
+// Two jumps of one clock break a condition of the guarantee. The simulator must see the second
+// holder, and find the few steps that lead to it.
 func TestAViolationShrinksToATranscript(t *testing.T) {
 	schedule := sim.Schedule{
-		Setup: sim.Setup{Nodes: 1, Clients: 2, InUse: true, Strict: true, NodeTimeout: 100, Patience: 100, RejoinDelay: 50, Latency: 100},
+		Setup: sim.Setup{Nodes: 1, Clients: 2, InUse: true, Synced: true, NodeTimeout: 100, Patience: 100, RejoinDelay: 5000, Latency: 100},
 		Steps: []sim.Step{
 			{At: 1, Do: sim.Acquire, TTL: 1000, For: 900},
 			{At: 5, Do: sim.Acquire, Name: 1, TTL: 50, For: 5},
-			{At: 10, Do: sim.Crash, For: 1},
+			{At: 10, Do: sim.Jump, For: 2000},
 			{At: 15, Do: sim.Inspect, Client: 1},
 			{At: 20, Do: sim.Acquire, Client: 1, TTL: 50, Wait: sim.Forever, For: 5},
 			{At: 30, Do: sim.BackUp},
+			{At: 40, Do: sim.Jump, For: 2000},
 		},
 	}
 	simulator := sim.New()
 	transcript := simulator.Explain(schedule)
-	require.Contains(t, transcript, "# exclusion: ")
-	require.Contains(t, transcript, "node 0: crash")
+	require.Contains(t, transcript, "# guarded: ")
+	require.Contains(t, transcript, "node 0: jump")
 
 	shrunk, err := sim.ParseTranscript([]byte(transcript))
 	require.NoError(t, err)
-	require.Equal(t, []sim.Step{schedule.Steps[0], schedule.Steps[2], schedule.Steps[4]}, shrunk.Steps)
-	require.Equal(t, sim.Exclusion, simulator.Play(shrunk).Violation.Promise)
+	require.Equal(t, []sim.Step{schedule.Steps[0], schedule.Steps[2], schedule.Steps[4], schedule.Steps[6]}, shrunk.Steps)
+	require.Equal(t, sim.Guarded, simulator.Play(shrunk).Violation.Promise)
 }

@@ -9,9 +9,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/model"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
-	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
 )
 
 // moment is true time since the start of a run. No client or node knows it.
@@ -27,6 +27,7 @@ const (
 // world is one run.
 type world struct {
 	Schedule
+	// config is that of a client who is neither strict nor stray.
 	config protocol.Config
 	lua    *model.Interpreter
 	call   script.Call
@@ -55,7 +56,7 @@ type world struct {
 func newWorld(lua *model.Interpreter, s Schedule) *world {
 	w := &world{Schedule: s, lua: lua, random: rand.New(rand.NewPCG(s.Setup.Seed, 1)), digest: fnv.New64a(), conditions: untroubled}
 	w.config = protocol.Config{
-		Nodes: s.Setup.Nodes, DriftFactor: s.Setup.Drift, Strict: s.Setup.Strict,
+		Nodes: s.Setup.Nodes, DriftFactor: s.Setup.Drift,
 		NodeTimeout: s.Setup.NodeTimeout.duration(), RejoinDelay: s.Setup.RejoinDelay.duration(),
 	}
 	for _, step := range s.Steps {
@@ -78,9 +79,9 @@ func (w *world) plan(step Step) {
 	c, n := w.clients[step.Client], w.nodes[step.Node]
 	var do func()
 	switch step.Do {
-	case Acquire, Once:
+	case Acquire, Once, Every:
 		do = func() { w.acquire(c, step) }
-	case Inspect, ForceRelease, Repair, Forget:
+	case Init, Inspect, ForceRelease, Repair, Forget:
 		do = func() { w.operate(c, step) }
 	case Close:
 		do = func() { w.replaceLocker(c) }
@@ -90,6 +91,10 @@ func (w *world) plan(step Step) {
 		do = func() { c.links[n.index].armed = append(c.links[n.index].armed, step) }
 	case CutRequests, CutReplies:
 		do = func() { w.cut(c, n, step) }
+	case Evict, EvictMeta, Delete:
+		do = func() { w.dropKeys(n, step) }
+	case Jump, JumpWith, JumpBack:
+		do = func() { w.jump(c, n, step) }
 	default:
 		do = w.planServerFault(n, step)
 	}
@@ -189,6 +194,11 @@ func (c clock) elapsed(t moment) time.Duration { return t + t*c.gain/1000 }
 // when is the first moment at which the clock has run for so long.
 func (c clock) when(elapsed time.Duration) moment {
 	return (elapsed*1000 + 999 + c.gain) / (1000 + c.gain)
+}
+
+// reads is the first moment at which the clock shows this time of day, in milliseconds.
+func (c clock) reads(ms int64) moment {
+	return c.when(time.Duration(ms*1000-epoch)*time.Microsecond - c.offset)
 }
 
 func (c clock) wall(t moment) int64 { return epoch + (c.offset + c.elapsed(t)).Microseconds() }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,8 +50,9 @@ func (n *Node) InCluster() bool { return n.cluster != nil }
 type Settings struct {
 	Prefix, Locker           string
 	RejoinDelay, NodeTimeout time.Duration
-	// CheckList has the nodes compare the number of nodes with that of other lockers.
-	CheckList bool
+	// Quarantine and Strict are as in [script.Client].
+	Quarantine time.Duration
+	Strict     bool
 	// ClusterSlots replaces the default slots.
 	ClusterSlots []int
 }
@@ -94,6 +96,7 @@ func Nodes(clients []redis.UniversalClient, s Settings) ([]*Node, error) {
 		for _, slot := range slots {
 			vote := *n
 			vote.Keyspace, vote.HashSlot, vote.Label = script.ClusterKeyspace(s.Prefix, slot), slot, fmt.Sprintf("%s slot %d", n.Label, slot)
+			vote.Slots = slotsText(slots)
 			vote.confirmer = newConfirmer()
 			nodes = append(nodes, &vote)
 		}
@@ -102,11 +105,17 @@ func Nodes(clients []redis.UniversalClient, s Settings) ([]*Node, error) {
 		return nil, errors.New("cluster slots are given, but no node is a Cluster: use a *redis.ClusterClient or a redis+cluster:// address")
 	}
 	for _, n := range nodes {
-		if s.CheckList {
-			n.ListSize = len(nodes)
-		}
+		n.ListSize, n.Quarantine, n.Strict = len(nodes), s.Quarantine, s.Strict
 	}
 	return nodes, nil
+}
+
+func slotsText(slots []int) string {
+	var texts []string
+	for _, slot := range slices.Sorted(slices.Values(slots)) {
+		texts = append(texts, strconv.Itoa(slot))
+	}
+	return strings.Join(texts, ",")
 }
 
 // sentinelAddr is what every go-redis Sentinel client reports as its address.

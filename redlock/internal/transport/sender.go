@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"time"
@@ -67,7 +66,7 @@ func (s *Sender) explainReplies(ctx context.Context) {
 	var refusal *script.Failure // finding its cause takes a call, so the requests share it
 	for i := range s.result.Replies {
 		switch reply := &s.result.Replies[i]; {
-		case reply.Failure == nil:
+		case reply.Failure == nil, reply.Failure.Incurable:
 		case !mentions(reply.Failure.Err, notFromScripts):
 			reply.Failure = s.node.Explain(reply.Failure.Err)
 		case refusal == nil:
@@ -80,10 +79,10 @@ func (s *Sender) explainReplies(ctx context.Context) {
 }
 
 func (s *Sender) try(ctx context.Context, b script.Batch) error {
-	s.node.Encode(&s.call, b, rand.Int64())
+	s.node.Encode(&s.call, b)
 	text, err := s.run(ctx)
 	if err == nil {
-		s.result.Decode(text, b.Requests)
+		s.result.Decode(text, b)
 	}
 	return err
 }
@@ -93,12 +92,13 @@ func (s *Sender) try(ctx context.Context, b script.Batch) error {
 func (s *Sender) sendAllowed(ctx context.Context, b script.Batch, denial error) error {
 	answers, _ := s.node.client().Pipelined(ctx, func(pipe redis.Pipeliner) error { // each answer has its own error
 		for i := range b.Requests {
-			s.node.Encode(&s.call, script.Batch{Requests: b.Requests[i : i+1]}, 0)
+			s.node.Encode(&s.call, script.Batch{Requests: b.Requests[i : i+1]})
 			pipe.Exists(ctx, s.call.Keys...)
 		}
 		return nil
 	})
-	allowed := script.Batch{Sent: b.Sent}
+	allowed := b
+	allowed.Requests = nil
 	for i, answer := range answers {
 		if !keyDenied(answer.Err()) {
 			allowed.Requests = append(allowed.Requests, b.Requests[i])

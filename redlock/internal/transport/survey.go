@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 		return err
 	}
 	s := n.NewSender()
-	n.EncodeCheck(&s.call, rand.Int64())
+	n.EncodeCheck(&s.call, time.Now().UnixMicro())
 	if text, err = s.run(ctx); err == nil {
 		e.Checked, err = script.DecodeCheck(text)
 	}
@@ -87,18 +86,25 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 // ScanLocks gives page the request keys that start with start and exist on the node, a few
 // hundred at a time. A key may come twice.
 func (n *Node) ScanLocks(ctx context.Context, start string, page func(keys []string) error) error {
-	return n.scan(ctx, "", start, page)
+	if err := n.scan(ctx, "", start, page); err != nil {
+		return err
+	}
+	return n.scanLedger(ctx, n.Meta(), start, page)
 }
 
 // ScanRecords is [Node.ScanLocks] for the keys whose job is recorded as done.
 func (n *Node) ScanRecords(ctx context.Context, start string, page func(keys []string) error) error {
-	return n.scan(ctx, strings.TrimSuffix(n.Record(start), n.Lock(start)), start, page)
+	if err := n.scan(ctx, strings.TrimSuffix(n.Record(start), n.Lock(start)), start, page); err != nil {
+		return err
+	}
+	return n.scanLedger(ctx, n.Records(), start, page)
 }
+
+const scanPage = 256
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
 func (n *Node) scan(ctx context.Context, head, start string, page func([]string) error) error {
-	const pageSize = 256
 	server, err := n.server(ctx)
 	if err != nil {
 		return n.Explain(err).Err
@@ -106,7 +112,7 @@ func (n *Node) scan(ctx context.Context, head, start string, page func([]string)
 	pattern := globEscaper.Replace(head+n.Lock(start)) + "*"
 	for cursor := uint64(0); ; {
 		answer := make(chan *redis.ScanCmd, 1) // by default, go-redis waits for a reply whatever becomes of ctx
-		go func() { answer <- server.ScanType(ctx, cursor, pattern, pageSize, "string") }()
+		go func() { answer <- server.ScanType(ctx, cursor, pattern, scanPage, "string") }()
 		var keys []string
 		select {
 		case <-ctx.Done():

@@ -1,100 +1,114 @@
--- Taking the lock and giving it up. For a free lock that nobody waits for, the path is
--- operations.acquire, grant, take, and issue_tokens.
+-- Taking the lock and giving it up. A whole run shares its commands, but for one SET each.
 
--- The request may have run before, so finding one's own value is a grant.
-local function take(key, value, ttl)
-  return call('SET', key, value, 'NX', 'PX', ttl) or call('GET', key) == value
-end
+local MAX_TOKEN = 9007199254740992 -- 2^53: beyond it, Lua's numbers skip integers
+local AS_PROPOSED = '+'
 
-local function take_in_turn(key, value, ttl, ticket)
-  local held = call('GET', key)
-  local granted = held == value or not held and is_turn(key, ticket) and take(key, value, ttl)
-  if ticket and granted then
-    leave(key, ticket)
-  elseif ticket then
-    join(key, ticket)
+local function lock_keys(run)
+  local keys, first, step = {}, run.key_at - run.key_step, run.key_step
+  for i = 1, run.count do
+    keys[i] = KEYS[first + i * step]
   end
-  return granted
+  return keys
 end
 
--- grant answers each request with a token or NO, unless `objection` has another reply for it.
--- Arguments: value, slot, proposal.
+-- anybody_waits asks about all keys at once, since mostly nobody does. If an ACL forbids one
+-- of the lines, it says yes, and each request looks for itself.
+local function anybody_waits(keys)
+  local lines, head = {}, META .. ':line:'
+  for i = 1, #keys do
+    lines[i] = head .. keys[i]
+  end
+  return redis.pcall('EXISTS', unpack(lines)) ~= 0
+end
+
+-- grant sets each key, writes its ledger entry (parts/ledger.lua), and answers with a fencing
+-- token: a number above the key's token mark, which it raises. The proposal is first brought
+-- within `window` of this node's clock. `objection` may give another reply for a request.
+-- Arguments: the number of the token mark.
 local function grant(run, window, objection)
-  local m = note_list(current_marker())
-  if too_late(run, m) then
+  if turned_away(run) then
     return
   end
-  local try = (run.ticket or anybody_waits(run)) and take_in_turn or take
-  local key_at, key_step, arg_at, arg_step = run.key_at, run.key_step, run.arg_at, run.arg_step
-  local reply_at, ttl, ticket = run.reply_at, run.ttl, run.ticket
-  local granted, slots, n = {}, {}, 0
-  for i = 0, run.count - 1 do
-    local objected = objection and objection(KEYS[key_at + 1])
-    replies[reply_at + i] = objected or NO
-    if not objected and try(KEYS[key_at], ARGV[arg_at], ttl, ticket) then
-      n = n + 1
-      granted[n], slots[n] = i, ARGV[arg_at + 1]
+  if node.marker then
+    use('settings').note()
+  end
+  local keys, fields, count = lock_keys(run), {}, run.count
+  for i = 1, count do
+    fields[2 * i - 1], fields[2 * i] = '=' .. keys[i], ARGV[run.arg_at + i - 1]
+  end
+  local stored = call('HMGET', META, unpack(fields))
+  local plain = not (node.quarantined or objection or run.ticket or anybody_waits(keys))
+
+  local value, ttl, proposal = run.value, run.ttl, run.proposal + 0
+  local offer = math.max(node.now - window, math.min(proposal, node.now + window))
+  local entry_head = (node.ms + ttl) .. ' ' .. (WALL + ttl) .. ' ' .. ttl .. ' 0 0 '
+  local usual_entry = entry_head .. run.proposal .. ' ' .. value
+  local writes, n = {}, 0
+  for i = 1, count do
+    local refusal, own_entry
+    if not (plain and not stored[2 * i - 1] and call('SET', keys[i], value, 'NX', 'PX', ttl)) then
+      refusal, own_entry = use('contest').take(run, i, stored[2 * i - 1], objection)
     end
-    key_at, arg_at = key_at + key_step, arg_at + arg_step
+    local reply = refusal
+    if not refusal then
+      local token, text, entry = offer, run.proposal, usual_entry
+      local mark = (stored[2 * i] or 0) + 0
+      if token <= mark then
+        token = mark + 1
+      end
+      if token >= MAX_TOKEN then
+        error('TOKENLIMIT the fencing token would reach 2^53', 0)
+      end
+      reply = AS_PROPOSED
+      if token ~= proposal then
+        text = digits(token)
+        reply, entry = text, entry_head .. text .. ' ' .. value
+      end
+      if own_entry then
+        own_entry.token = text
+        entry = use('ledger').format(own_entry)
+      end
+      writes[n + 1], writes[n + 2], writes[n + 3], writes[n + 4] = fields[2 * i - 1], entry, fields[2 * i], text
+      n = n + 4
+    end
+    replies[run.reply_at + i - 1] = reply
   end
   if n > 0 then
-    issue_tokens(run, granted, slots, m.now - window, m.now + window)
+    call('HSET', META, unpack(writes))
   end
 end
 
-local TOKEN_WINDOW = math.floor(REJOIN_DELAY / 4)
-
-function operations.acquire(run)
-  grant(run, TOKEN_WINDOW)
-end
-
--- delete_own is compare-and-delete, in two commands for the whole run. It needs no look at
--- the marker: deleting one's own value is safe on a node in any state.
--- It returns the keys, and the value that each has now.
-local function delete_own(run)
-  local keys, own, n, first, step = {}, {}, 0, run.key_at, run.key_step
-  for i = 0, run.count - 1 do
-    keys[i + 1] = KEYS[first + i * step]
-  end
-  local held, arg, args = call('MGET', unpack(keys)), run.arg_at, run.arg_step
+-- release deletes each key and ledger entry that has the request's value, lets `also` do what
+-- else the request carries, and calls the next waiter. It needs no look at the marker:
+-- deleting one's own value is safe on a node in any state.
+-- Arguments: value, and those of `also`.
+local function release(run, also)
+  local keys, own, fields, n = lock_keys(run), {}, {}, 0
+  local held, first, step = call('MGET', unpack(keys)), run.arg_at - run.arg_step, run.arg_step
   for i = 1, #keys do
-    if held[i] == ARGV[arg] then
+    if held[i] == ARGV[first + i * step] then
       n = n + 1
-      own[n], held[i] = keys[i], false
+      own[n], fields[n], held[i] = keys[i], '=' .. keys[i], false
+    else
+      use('ledger').remove_own(keys[i], ARGV[first + i * step])
     end
-    arg = arg + args
   end
   if n > 0 then
     call('DEL', unpack(own))
+    if type(redis.pcall('HDEL', META, unpack(fields))) == 'table' then
+      use('ledger').blank(META, fields)
+    end
   end
-  return keys, held
-end
 
--- release deletes, lets `also` do what else the request carries, and calls the next waiter.
--- Arguments: value, and those of `also`.
-local function release(run, also)
-  local keys, held = delete_own(run)
-  local reply, ticket = run.reply_at - 1, run.ticket
-  local waiting = also or ticket or anybody_waits(run)
+  local line = (also or run.ticket or anybody_waits(keys)) and use('line')
   for i = 1, #keys do
-    if ticket then
-      leave(keys[i], ticket)
+    if run.ticket then
+      line.leave(keys[i], run.ticket)
     end
     if also then
-      also(run, run.key_at + (i - 1) * run.key_step, run.arg_at + (i - 1) * run.arg_step)
+      also(run, run.key_at + (i - 1) * run.key_step, first + i * step)
     end
-    replies[reply + i] = waiting and not held[i] and call_next(keys[i], ticket) or YES
+    replies[run.reply_at + i - 1] = line and not held[i] and line.call_next(keys[i], run.ticket) or YES
   end
 end
 
-operations.release = release
-
--- back_off ends a failed attempt of a waiter, which keeps its place.
-function operations.back_off(run)
-  release(run, function(_, key) join(KEYS[key], run.ticket) end)
-end
-
--- pass_on also puts the locker's next waiter in line. Arguments: value, that waiter's arrival.
-function operations.pass_on(run)
-  release(run, function(_, key, arg) join(KEYS[key], ARGV[arg + 1] .. LOCKER) end)
-end

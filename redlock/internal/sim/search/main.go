@@ -15,6 +15,7 @@ import (
 func main() {
 	start := flag.Uint64("seed", 1, "the first seed")
 	runs := flag.Uint64("runs", 2000, "the number of seeds")
+	limit := flag.Uint64("limit", 20, "stop after so many violations")
 	onlyFirst := flag.Bool("first", false, "name the first violation, and stop there")
 	flag.Parse()
 	// The Lua makes much garbage and keeps almost none.
@@ -23,7 +24,7 @@ func main() {
 	simulator, digest := sim.New(), fnv.New64a()
 	var total sim.Result
 	var played, violations uint64
-	for ; played < *runs && (violations == 0 || !*onlyFirst); played++ {
+	for ; played < *runs && violations < *limit && (violations == 0 || !*onlyFirst); played++ {
 		seed := *start + played
 		schedule := sim.Generate(seed)
 		result := simulator.Play(schedule)

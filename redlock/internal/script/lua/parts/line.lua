@@ -9,19 +9,10 @@ local CALLED_LIFE = 1000 -- ms that a waiter has to show up once it is called
 local MAX_TICKETS = '4096' -- per name; later arrivals keep asking without a place
 local OVERDUE = 300 -- ms in which even a waiter without a subscription sees that it is called
 local ROLL_CALL, ROLL_CALL_LIFE = '63', 400 -- places, ms
+local sub = string.sub
 
 local function ticket_key(key, ticket)
   return TICKET .. ticket .. ':' .. key
-end
-
--- One command says whether anybody waits for any key of a run. Mostly nobody does.
--- If an ACL forbids one of the lines, each request looks for itself.
-local function anybody_waits(run)
-  local lines, first, step = {}, run.key_at, run.key_step
-  for i = 0, run.count - 1 do
-    lines[i + 1] = LINE .. KEYS[first + i * step]
-  end
-  return redis.pcall('EXISTS', unpack(lines)) ~= 0
 end
 
 local function join(key, ticket)
@@ -100,3 +91,8 @@ local function call_next(key, except)
   call_waiter(key, head, life, CALLED_LIFE, own)
   return own and sub(head, 1, 16) or YES
 end
+
+return {
+  LINE = LINE, CALLED_LIFE = CALLED_LIFE, ticket_key = ticket_key, needs_roll_call = needs_roll_call,
+  join = join, leave = leave, is_turn = is_turn, call_next = call_next,
+}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/redlock/internal/model"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
-	"github.com/quorumlock/quorumlock/redlock/internal/sim/model"
 )
 
 // The real server's clock stands still between steps, so the two must agree exactly: in every
@@ -28,10 +28,13 @@ func TestTheModelAgreesWithRedis(t *testing.T) {
 		text := p.play(batch, fmt.Sprint("step ", step))
 
 		var result script.Result
-		result.Decode(text, batch.Requests)
+		result.Decode(text, batch)
 		require.Nil(t, result.Failure, text)
 		for i, reply := range result.Replies {
 			answers[fmt.Sprint(batch.Requests[i].Op, reply.Answer)] = true
+		}
+		if result.Marker != nil {
+			p.seen = result.Marker.Stamp
 		}
 	}
 	for op := script.Acquire; op <= script.Admit; op++ {
@@ -40,6 +43,7 @@ func TestTheModelAgreesWithRedis(t *testing.T) {
 	for _, seen := range []string{
 		fmt.Sprint(script.Acquire, script.No), fmt.Sprint(script.Acquire, script.Late), fmt.Sprint(script.Acquire, script.Failed),
 		fmt.Sprint(script.Once, script.Done), fmt.Sprint(script.Resume, script.Used), fmt.Sprint(script.Renew, script.No),
+		fmt.Sprint(script.Acquire, script.Abstained), fmt.Sprint(script.Acquire, script.Unconfirmed),
 	} {
 		require.True(t, answers[seen], "no reply was %q", seen)
 	}
@@ -58,6 +62,7 @@ type pair struct {
 	space   script.Keyspace
 	now     time.Time
 	wakeUps int
+	seen    *script.Stamp
 }
 
 func newPair(t *testing.T) *pair {
@@ -69,6 +74,7 @@ func newPair(t *testing.T) *pair {
 	t.Cleanup(func() { _, _ = p.sub.Close(), p.real.Close() })
 	_, err := p.sub.Receive(t.Context())
 	require.NoError(t, err)
+	require.NoError(t, p.real.FlushAll(t.Context()).Err()) // so that its uptime decides nothing
 	p.copyIdentity()
 	return p
 }
@@ -78,6 +84,7 @@ func (p *pair) copyIdentity() {
 	require.NoError(p.t, info.Err())
 	p.model.Identity = &model.Identity{
 		RunID: info.Item("Server", "run_id"), ReplID: info.Item("Replication", "master_replid"), FormerReplID: info.Item("Replication", "master_replid2"),
+		Backlog: info.Item("Replication", "repl_backlog_active") == "1", Flushed: true,
 	}
 }
 
@@ -113,7 +120,10 @@ func (p *pair) randomValue() string { return strings.Repeat(pick(p, "1", "2", "3
 
 func (p *pair) randomBatch() script.Batch {
 	clock := p.model.Clock
-	b := script.Batch{Sent: pick(p, 0, clock, clock, clock, clock-50_000)}
+	b := script.Batch{Sent: pick(p, 0, clock, clock, clock, clock-50_000), Wall: clock + pick[int64](p, 0, 0, 0, -30_000), DoubtsWall: p.IntN(10) == 0}
+	if p.IntN(10) > 0 {
+		b.Master, b.Seen = script.Confirmation{Run: p.model.RunID, ReplID: p.model.ReplID}, pick(p, nil, p.seen)
+	}
 	roster := &script.Roster{Hash: "roster", IDs: []string{"other"}}
 	if meta := p.model.Keys[p.space.Meta()]; meta != nil {
 		roster.IDs = append(roster.IDs, meta.Fields["id"])
@@ -127,9 +137,10 @@ func (p *pair) randomBatch() script.Batch {
 		for range 1 + p.IntN(3) { // a run
 			r := &script.Request{
 				Op: op, TTL: ttl, Ticket: ticket, Waiter: p.randomTicket(), Front: p.IntN(2) == 0, Roster: roster,
-				Key: pick(p, "lock:a", "lock:a", "lock:b\n{}%", "lock:c"), Value: p.randomValue(), Slot: uint16(p.IntN(2)),
+				Key: pick(p, "lock:a", "lock:a", "lock:b\n{}%", "lock:c"), Value: p.randomValue(), Mark: uint16(p.IntN(2)),
 				Proposal: pick(p, 1, clock, clock+1e9), Deadline: clock + pick[int64](p, -1, 5_000, 1e6),
 				Sender: &script.Sender{Value: p.randomValue(), Revocation: ttl},
+				Token:  pick(p, clock, clock-1e6), Hops: p.IntN(2), Reclaim: uint32(p.IntN(2)), ArriveBy: clock + pick[int64](p, -1, 1e6),
 			}
 			if op == script.Revoke {
 				r.Value = script.Digest(r.Value)
@@ -147,9 +158,9 @@ func (p *pair) randomTicket() script.Ticket { return script.FirstTicket + script
 // play runs the batch on both, compares all that came of it, and returns the reply.
 func (p *pair) play(b script.Batch, step string) string {
 	t, ctx := p.t, p.t.Context()
-	client := script.Client{Keyspace: p.space, Locker: pick(p, "x", "y"), RejoinDelay: time.Second, NodeTimeout: time.Second, ListSize: 3}
+	client := script.Client{Keyspace: p.space, Locker: pick(p, "x", "y"), RejoinDelay: 50 * time.Millisecond, Quarantine: 52 * time.Millisecond, NodeTimeout: time.Second, ListSize: 3}
 	var call script.Call
-	client.Encode(&call, b, p.Int64())
+	client.Encode(&call, b)
 	step = fmt.Sprintf("%s: %q %q", step, call.Keys, call.Args)
 
 	want, err := redis.NewScript(call.Script.Source).Run(ctx, p.real, call.Keys, call.Args).Text()

@@ -1,10 +1,13 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -21,7 +24,10 @@ func (r *Redis) command(name string, args []string) (lua.LValue, error) {
 	case "TIME":
 		return list([]string{strconv.FormatInt(r.Clock/1e6, 10), strconv.FormatInt(r.Clock%1e6, 10)}), nil
 	case "INFO":
-		return lua.LString(r.info(args[0])), nil
+		if r.Blind {
+			return nil, errors.New("ERR This Redis command is not allowed from script")
+		}
+		return lua.LString(r.Info(args[0])), nil
 	case "PUBLISH":
 		r.Published = append(r.Published, Message{args[0], args[1]})
 		return lua.LNumber(0), nil
@@ -43,7 +49,7 @@ func (r *Redis) command(name string, args []string) (lua.LValue, error) {
 		return r.timeLeft(e), nil
 	case "PEXPIRE":
 		return r.expire(key, e, args[1])
-	case "HMGET", "HSET":
+	case "HMGET", "HSET", "HDEL", "HSCAN":
 		return r.onHash(name, key, e, args[1:])
 	case "ZADD", "ZRANGE", "ZREM", "ZREMRANGEBYRANK":
 		return r.onSortedSet(name, key, e, args[1:])
@@ -51,14 +57,26 @@ func (r *Redis) command(name string, args []string) (lua.LValue, error) {
 	panic("the model has no command " + name)
 }
 
-func (r *Redis) info(section string) string {
+func count(on bool) int {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+// Info is the text of one section of INFO.
+func (r *Redis) Info(section string) string {
 	switch section {
 	case "server":
-		return "redis_mode:standalone\r\nrun_id:" + r.RunID + "\r\n"
+		return fmt.Sprintf("redis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", r.RunID, r.Clock/1e6-r.Started/1e6)
 	case "replication":
-		return "role:master\r\nmaster_replid:" + r.ReplID + "\r\nmaster_replid2:" + r.FormerReplID + "\r\n"
+		return fmt.Sprintf("role:master\r\nmaster_replid:%s\r\nmaster_replid2:%s\r\nrepl_backlog_active:%d\r\n", r.ReplID, r.FormerReplID, count(r.Backlog))
 	case "stats":
-		return fmt.Sprintf("total_net_repl_input_bytes:%d\r\n", r.Followed)
+		return fmt.Sprintf("total_net_repl_input_bytes:%d\r\nevicted_keys:%d\r\n", r.Followed, count(r.Evicted))
+	case "memory":
+		return fmt.Sprintf("maxmemory:%d\r\nmaxmemory_policy:%s\r\n", count(r.Policy != ""), cmp.Or(r.Policy, "noeviction"))
+	case "commandstats":
+		return "cmdstat_info:calls=1\r\n" + strings.Repeat("cmdstat_flushall:calls=1\r\n", count(r.Flushed))
 	}
 	panic("the model has no INFO " + section)
 }
@@ -144,8 +162,19 @@ func (r *Redis) onHash(name, key string, e *Entry, args []string) (lua.LValue, e
 	} else if e.Fields == nil {
 		return nil, errWrongType
 	}
-	if name == "HSET" {
-		before := len(e.Fields)
+	before := len(e.Fields)
+	switch name {
+	case "HSCAN":
+		return e.scan(args), nil
+	case "HDEL":
+		for _, field := range args {
+			delete(e.Fields, field)
+		}
+		if len(e.Fields) == 0 {
+			delete(r.Keys, key)
+		}
+		return lua.LNumber(before - len(e.Fields)), nil
+	case "HSET":
 		for pair := range slices.Chunk(args, 2) {
 			e.Fields[pair[0]] = pair[1]
 		}
@@ -161,6 +190,19 @@ func (r *Redis) onHash(name, key string, e *Entry, args []string) (lua.LValue, e
 		}
 	}
 	return values, nil
+}
+
+// scan takes CURSOR MATCH PREFIX*, and gives all in one page, as Redis does for a small hash.
+func (e *Entry) scan(args []string) lua.LValue {
+	var found []string
+	for _, field := range slices.Sorted(maps.Keys(e.Fields)) {
+		if strings.HasPrefix(field, strings.TrimSuffix(args[2], "*")) {
+			found = append(found, field, e.Fields[field])
+		}
+	}
+	page := list([]string{"0"})
+	page.RawSetInt(2, list(found))
+	return page
 }
 
 func (r *Redis) onSortedSet(name, key string, e *Entry, args []string) (lua.LValue, error) {

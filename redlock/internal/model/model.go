@@ -12,6 +12,16 @@ type Identity struct {
 	RunID, ReplID, FormerReplID string
 	// Followed is the number of bytes that it has had from a master.
 	Followed int64
+	// Backlog is set once it has had a replica.
+	Backlog bool
+	// Started is when the process began, in microseconds on its clock.
+	Started int64
+	// Flushed is set after FLUSHALL, and Evicted after an eviction.
+	Flushed, Evicted bool
+	// Blind is set if scripts may not call INFO.
+	Blind bool
+	// Policy is its maxmemory-policy if it has a memory limit.
+	Policy string
 }
 
 // Redis is one server, or one slot of a Cluster's master.
