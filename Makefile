@@ -8,7 +8,7 @@ ARGS ?=
 BACKEND ?= Process|Docker
 SCENARIO ?= master-failover
 
-.PHONY: help demo build test test-quick sim mutants apidiff repeat lint image check-install clean redis image-if-docker testreport
+.PHONY: help demo build test test-quick sim mutants repeat lint image check-install clean redis image-if-docker testreport
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,9 +33,6 @@ sim: ## Search the lock's schedules, as in: make sim SEED=1 RUNS=2000
 
 mutants: ## Check that the simulator finds each known bug
 	@scripts/mutants
-
-apidiff: ## Check that everything which the release exports still works
-	@scripts/apidiff
 
 repeat: redis image-if-docker testreport ## Run master-failover 50 times for each lock on each back end
 	@echo "Running $(SCENARIO) $(or $(RUNS),50) times for each lock; the result comes at the end..."

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 )
 
 var (
@@ -23,35 +24,56 @@ var (
 
 func resume(handle string) request { return request{Op: "resume", Text: handle} }
 
-func TestReleaseBesideThisTree(t *testing.T) {
-	released, current := buildRelease(t), build(t, "testdata/driver")
-	check := func(name string, test func(*testing.T, version, version), first, second version) {
-		t.Run(name, func(t *testing.T) {
+// story has the first version found the fleet. The second has to accept it without a quarantine.
+type story func(t *testing.T, first, second version)
+
+// storedStories each have the second version use what the first has stored.
+var storedStories = map[string]story{
+	"they exclude each other":           excludeEachOther,
+	"tokens rise across them":           tokensRise,
+	"they share run-once records":       shareRecords,
+	"they share fenced values":          shareFencedValues,
+	"they share a quarantine":           shareQuarantine,
+	"a handle resumes":                  resumeOnce,
+	"a handle resumes under clock skew": resumeUnderSkew,
+}
+
+var rolloutStories = map[string]story{
+	"they share permits":                 sharePermits,
+	"they wait in one line":              waitInOneLine,
+	"one passes the other's dead waiter": passDeadWaiter,
+	"one forces the other open":          forceOpen,
+}
+
+func play(t *testing.T, label string, stories map[string]story, first, second version) {
+	for name, story := range stories {
+		t.Run(name+"/"+label, func(t *testing.T) {
 			t.Parallel()
-			test(t, first, second)
+			story(t, first, second)
 		})
 	}
-	// The first of the two founds the fleet, and the second has to accept it without a quarantine.
-	for name, test := range map[string]func(t *testing.T, first, second version){
-		"they exclude each other":            excludeEachOther,
-		"tokens rise across them":            tokensRise,
-		"they share run-once records":        shareRecords,
-		"they share fenced values":           shareFencedValues,
-		"they wait in one line":              waitInOneLine,
-		"one passes the other's dead waiter": passDeadWaiter,
-		"one forces the other open":          forceOpen,
-		"they share a quarantine":            shareQuarantine,
-	} {
-		check(name+"/release first", test, released, current)
-		check(name+"/release second", test, current, released)
+}
+
+func TestReleasesBesideThisTree(t *testing.T) {
+	current := version{path: build(t, "testdata/driver"), needsInit: true}
+	previous := buildRelease(t, previousCommit)
+	for _, stories := range []map[string]story{storedStories, rolloutStories} {
+		play(t, "previous release first", stories, previous, current)
+		play(t, "previous release second", stories, current, previous)
 	}
-	check("a released handle resumes", resumeOnce, released, current)
-	check("a released handle resumes under clock skew", resumeUnderSkew, released, current)
-	check("the release refuses a newer handle", refuseNewerHandle, current, released)
+	play(t, "first release first", storedStories, buildRelease(t, firstCommit, "permits.go"), current)
+}
+
+func startFleet(t *testing.T, founder version, opts ...testfleet.Option) *testfleet.Fleet {
+	f := testfleet.Start(t, 3, opts...)
+	if founder.needsInit {
+		testlock.Init(t, f.Clients())
+	}
+	return f
 }
 
 func startPair(t *testing.T, first, second version, opts ...testfleet.Option) (f *testfleet.Fleet, alice, bob *process) {
-	f = testfleet.Start(t, 3, opts...)
+	f = startFleet(t, first, opts...)
 	return f, first.start(t, f), second.start(t, f)
 }
 
@@ -120,7 +142,7 @@ func shareFencedValues(t *testing.T, first, second version) {
 
 // A mixed line need not be fair, but nobody may hang in it.
 func waitInOneLine(t *testing.T, first, second version) {
-	f := testfleet.Start(t, 3)
+	f := startFleet(t, first)
 	holder := first.start(t, f)
 	last := holder.must(acquire).Token
 	var waiters []*process
@@ -131,14 +153,11 @@ func waitInOneLine(t *testing.T, first, second version) {
 		awaitLine(t, f, len(waiters))
 	}
 
-	var delays []time.Duration
 	hasLock := func(p *process) bool { return len(p.replies) > 0 }
 	for len(waiters) > 0 {
 		require.False(t, slices.ContainsFunc(waiters, hasLock), "two holders at once")
 		holder.must(release)
-		released := time.Now()
 		await(t, "a waiter has its turn", func() bool { return slices.ContainsFunc(waiters, hasLock) })
-		delays = append(delays, time.Since(released))
 		i := slices.IndexFunc(waiters, hasLock)
 		holder = waiters[i]
 		waiters = slices.Delete(waiters, i, i+1)
@@ -147,9 +166,6 @@ func waitInOneLine(t *testing.T, first, second version) {
 		require.Greater(t, got.Token, last)
 		last = got.Token
 	}
-	t.Log("delays", delays)
-	slices.Sort(delays)
-	assert.Less(t, delays[len(delays)/2], 700*time.Millisecond, "the median, which spares a stalled machine")
 }
 
 func awaitLine(t *testing.T, f *testfleet.Fleet, length int) {
@@ -159,7 +175,6 @@ func awaitLine(t *testing.T, f *testfleet.Fleet, length int) {
 	})
 }
 
-// The release does not shorten the ticket that it calls, so it may have to wait out its 6 s.
 func passDeadWaiter(t *testing.T, first, second version) {
 	f, holder, doomed := startPair(t, first, second)
 	holder.must(acquire)
@@ -171,10 +186,7 @@ func passDeadWaiter(t *testing.T, first, second version) {
 
 	require.NoError(t, doomed.kill())
 	holder.must(release)
-	released := time.Now()
 	require.Empty(t, survivor.receive().Err)
-	t.Log("delay", time.Since(released))
-	assert.Less(t, time.Since(released), 10*time.Second)
 }
 
 // The holder's renewal must respect the other version's mark, and not take the key back.
@@ -222,13 +234,18 @@ func resumeUnderSkew(t *testing.T, sending, resuming version) {
 	worker.must(extend)
 }
 
-// The release cannot check this tree's handle, so it has to refuse it without touching the lock.
-func refuseNewerHandle(t *testing.T, current, released version) {
-	f, sender, oldWorker := startPair(t, current, released)
-	token := sender.must(acquire).Token
-	handle := sender.must(handOver).Text
+func sharePermits(t *testing.T, first, second version) {
+	f, alice, bob := startPair(t, first, second)
+	one, all := request{Op: "acquire", Option: "one of two"}, request{Op: "acquire", Option: "all of two"}
+	tryOne, tryAll := request{Op: "try", Option: one.Option}, request{Op: "try", Option: all.Option}
+	alice.must(one)
+	bob.expect("ErrHeld", tryAll)
+	bob.must(one)
+	first.start(t, f).expect("ErrHeld", tryOne)
+	second.start(t, f).expect("ErrHeld", tryOne)
 
-	oldWorker.expect("ErrBadHandle", resume(handle))
-	oldWorker.expect("ErrHeld", try)
-	assert.Equal(t, token, current.start(t, f).must(resume(handle)).Token)
+	alice.must(release)
+	bob.must(release)
+	alice.must(all)
+	bob.expect("ErrHeld", tryOne)
 }

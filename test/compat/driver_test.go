@@ -1,5 +1,5 @@
-// Package compat runs the first release beside this tree, as during a rollout. One program,
-// testdata/driver, is built against each, and the tests steer both on the same real servers.
+// Package compat runs earlier releases beside this tree, as during a rollout. One program,
+// testdata/driver, is built against each, and the tests steer them on the same real servers.
 package compat
 
 import (
@@ -17,14 +17,19 @@ import (
 )
 
 const (
-	releaseCommit = "914f3a2"
-	root          = "../.."
+	firstCommit    = "914f3a2"
+	previousCommit = "5488490"
+	root           = "../.."
 	// patience only ends a wait that has gone wrong.
 	patience = 40 * time.Second
 )
 
-// version is the path of a driver.
-type version string
+// version is a driver, built against one release or this tree.
+type version struct {
+	path string
+	// needsInit is false for a release that founds a new fleet at its first acquire.
+	needsInit bool
+}
 
 func run(t *testing.T, dir, name string, args ...string) {
 	t.Helper()
@@ -34,27 +39,32 @@ func run(t *testing.T, dir, name string, args ...string) {
 	require.NoError(t, err, "%s: %s", cmd, out)
 }
 
-func build(t *testing.T, dir string) version {
+func build(t *testing.T, dir string) (path string) {
 	binary := filepath.Join(t.TempDir(), "driver.exe")
 	run(t, dir, "go", "build", "-buildvcs=false", "-o", binary, ".")
-	return version(binary)
+	return binary
 }
 
-func buildRelease(t *testing.T) version {
-	if err := exec.Command("git", "-C", root, "cat-file", "-e", releaseCommit+"^{commit}").Run(); err != nil {
-		t.Skipf("the git history with commit %s is not available (%v): use a full clone", releaseCommit, err)
+// buildRelease leaves out the given files of the driver.
+func buildRelease(t *testing.T, commit string, without ...string) version {
+	if err := exec.Command("git", "-C", root, "cat-file", "-e", commit+"^{commit}").Run(); err != nil {
+		t.Skipf("the git history with commit %s is not available (%v): use a full clone", commit, err)
 	}
 	tree := t.TempDir()
-	run(t, root, "git", "archive", "-o", filepath.Join(tree, "release.tar"), releaseCommit, "go.mod", "go.sum", "redlock")
+	run(t, root, "git", "archive", "-o", filepath.Join(tree, "release.tar"), commit, "go.mod", "go.sum", "redlock")
 	run(t, tree, "tar", "-xf", "release.tar")
 	driver := filepath.Join(tree, "driver")
 	require.NoError(t, os.CopyFS(driver, os.DirFS("testdata/driver")))
-	return build(t, driver)
+	for _, file := range without {
+		require.NoError(t, os.Remove(filepath.Join(driver, file)))
+	}
+	return version{path: build(t, driver)}
 }
 
 // request and reply mirror the driver's.
 type request struct {
 	Op, Name, Text string
+	Option         string
 	Token          int64
 	TTL            time.Duration
 }
@@ -75,7 +85,7 @@ type process struct {
 }
 
 func (v version) start(t *testing.T, f *testfleet.Fleet) *process {
-	cmd := exec.CommandContext(t.Context(), string(v), f.Addrs...)
+	cmd := exec.CommandContext(t.Context(), v.path, f.Addrs...)
 	cmd.Stderr = t.Output()
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)

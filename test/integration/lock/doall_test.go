@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/servers/link"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -84,21 +82,16 @@ func TestDoAllExcludesAndNeverDeadlocks(t *testing.T) {
 	shuffleNames(f.ctx, t, f.locker().Locker, f.locker().Locker, f.locker().Locker)
 }
 
-func TestDoAllTakesTwentyFreeNamesAboutAsFastAsOne(t *testing.T) {
+func TestDoAllTakesTwentyFreeNamesInAboutAsManyCallsAsOne(t *testing.T) {
 	t.Parallel()
-	f := usedFleet(t, 5, testfleet.WithLinks())
+	f := usedFleet(t, 1)
 	l := f.locker().warm()
-	f.links(func(l *link.Link) { l.Delay(link.Both, 5*time.Millisecond) })
-	take := func(names []string) time.Duration {
-		return timed(func() { require.NoError(t, l.DoAll(f.ctx, names, nothingForAll)) })
+	calls := func(names []string) int {
+		before := f.count(batchCounter)
+		require.NoError(t, l.DoAll(f.ctx, names, nothingForAll, longTTL))
+		return f.count(batchCounter) - before
 	}
-	// A busy machine only adds time, so the fastest of many turns is the cost.
-	one, twenty := long, long
-	for turn := 0; turn < 15 || turn < 300 && twenty > 3*one; turn++ {
-		one, twenty = min(one, take([]string{"one"})), min(twenty, take(numbered(20)))
-	}
-	t.Logf("one name: %s, twenty: %s", one, twenty)
-	assert.LessOrEqual(t, twenty, 3*one)
+	assert.LessOrEqual(t, calls(numbered(20)), 3*calls([]string{"one"}))
 }
 
 func TestWaitingDoAllKeepsOnlyLowerNames(t *testing.T) {

@@ -155,6 +155,7 @@ func (f *fleet) copies(name string) (n int) {
 var (
 	writeCounter  = regexp.MustCompile(`rdb_changes_since_last_save:(\d+)`)
 	scriptCounter = regexp.MustCompile(`cmdstat_eval(?:sha)?:calls=(\d+)`)
+	batchCounter  = regexp.MustCompile(`cmdstat_evalsha:calls=(\d+)`)
 	setCounter    = regexp.MustCompile(`cmdstat_set:calls=(\d+)`)
 )
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,26 +22,49 @@ const (
 	showUp = time.Second
 )
 
-// requirePrompt plays a story with and without wake-ups. Load can only lengthen the
-// delay that it returns, so one short one in a few plays is proof.
-func requirePrompt(t *testing.T, bound time.Duration, story func(f *fleet) time.Duration) {
+// beat is the pause between two rounds of pings.
+const beat = 10 * time.Millisecond
+
+// countBeats pings every node, again and again, until the test ends. The function that it returns
+// counts the rounds between two moments. A starved machine slows them as it does the lock.
+func (f *fleet) countBeats() func(from, to time.Time) int {
+	var (
+		mu    sync.Mutex
+		beats []time.Time
+	)
+	go func() {
+		for f.ctx.Err() == nil {
+			time.Sleep(beat)
+			for i := range f.Servers {
+				f.admin(i).Ping(f.ctx)
+			}
+			mu.Lock()
+			beats = append(beats, time.Now())
+			mu.Unlock()
+		}
+	}()
+	return func(from, to time.Time) int {
+		mu.Lock()
+		defer mu.Unlock()
+		first, _ := slices.BinarySearchFunc(beats, from, time.Time.Compare)
+		last, _ := slices.BinarySearchFunc(beats, to, time.Time.Compare)
+		return last - first
+	}
+}
+
+// requirePrompt plays a story with and without wake-ups. The story returns when the lock
+// ended and when the waiter had it.
+func requirePrompt(t *testing.T, bound time.Duration, story func(f *fleet) (ended, served time.Time)) {
 	t.Parallel()
 	for mode, channels := range map[string]string{"subscribed": "allchannels", "no channels": "resetchannels"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			for plays := 1; ; plays++ {
-				var f *fleet
-				// What a few dozen round trips take on this machine now is not the waiter's fault.
-				slack := timed(func() { f = usedFleet(t, 3) })
-				f.run([]any{"ACL", "SETUSER", "default", channels})
-				delay := story(f)
-				t.Logf("delay %d ms, slack %d ms", delay.Milliseconds(), slack.Milliseconds())
-				require.Positive(t, delay, "the waiter got in before the lock had ended")
-				if delay < bound+slack {
-					return
-				}
-				require.Less(t, plays, 4, "no delay was under %s", bound)
-			}
+			f := usedFleet(t, 3)
+			f.run([]any{"ACL", "SETUSER", "default", channels})
+			beatsBetween := f.countBeats()
+			ended, served := story(f)
+			require.True(t, served.After(ended), "the waiter got in before the lock had ended")
+			require.Less(t, beatsBetween(ended, served), int(bound/beat), "beats in a delay of %s", served.Sub(ended))
 		})
 	}
 }
@@ -117,11 +142,11 @@ func TestWaitingIsPromptAndFairAfter(t *testing.T) {
 	t.Parallel()
 	for name, hold := range endings {
 		t.Run(name, func(t *testing.T) {
-			requirePrompt(t, prompt, func(f *fleet) time.Duration {
+			requirePrompt(t, prompt, func(f *fleet) (time.Time, time.Time) {
 				end := hold(f)
 				waiters := f.line(3)
 				ended := end()
-				return f.requireServedInOrder(waiters).Sub(ended)
+				return ended, f.requireServedInOrder(waiters)
 			})
 		})
 	}
@@ -129,23 +154,23 @@ func TestWaitingIsPromptAndFairAfter(t *testing.T) {
 
 // The line is gone too, so there is no order to keep.
 func TestWaitingIsPromptAfterAllNodesWereFlushed(t *testing.T) {
-	requirePrompt(t, prompt, func(f *fleet) time.Duration {
+	requirePrompt(t, prompt, func(f *fleet) (time.Time, time.Time) {
 		f.plant("job", "foreign")
 		waiters := f.line(1)
 		ended := after(func() { f.run([]any{"FLUSHALL"}) })
-		return f.requireServedInOrder(waiters).Sub(ended)
+		return ended, f.requireServedInOrder(waiters)
 	})
 }
 
 // Those far back poll less often, and still take their turns without a gap.
 func TestALongLineMovesPromptly(t *testing.T) {
-	requirePrompt(t, prompt/2, func(f *fleet) time.Duration {
-		const turns = 8
+	const turns = 8
+	requirePrompt(t, turns*prompt/2, func(f *fleet) (time.Time, time.Time) {
 		lease := f.locker().hold("job")
 		waiters := f.line(turns)
 		released := after(f.release(lease))
 		f.requireServedInOrder(waiters)
-		return time.Since(released) / turns
+		return released, time.Now()
 	})
 }
 
@@ -187,7 +212,7 @@ func TestWaitingIsPromptAndFairBehind(t *testing.T) {
 				bound += showUp
 			}
 			t.Run(fmt.Sprint(count, " ", name), func(t *testing.T) {
-				requirePrompt(t, bound, func(f *fleet) time.Duration {
+				requirePrompt(t, bound, func(f *fleet) (time.Time, time.Time) {
 					lease := f.locker().hold("job")
 					var doomed []func()
 					for range count {
@@ -200,7 +225,7 @@ func TestWaitingIsPromptAndFairBehind(t *testing.T) {
 						}
 						f.release(lease)()
 					})
-					return f.requireServedInOrder(survivors).Sub(released)
+					return released, f.requireServedInOrder(survivors)
 				})
 			})
 		}

@@ -18,8 +18,10 @@ import (
 
 type request struct {
 	Op, Name, Text string
-	Token          int64
-	TTL            time.Duration
+	// Option is a key of moreOptions.
+	Option string
+	Token  int64
+	TTL    time.Duration
 }
 
 type reply struct {
@@ -33,6 +35,8 @@ type reply struct {
 var sentinels = map[string]error{
 	"ErrHeld": redlock.ErrHeld, "ErrLost": redlock.ErrLost, "ErrBadHandle": redlock.ErrBadHandle, "ErrFenced": redlock.ErrFenced,
 }
+
+var moreOptions = map[string]redlock.LockOption{}
 
 type driver struct {
 	locker *redlock.Locker
@@ -71,6 +75,9 @@ func main() {
 
 func (d *driver) serve(ctx context.Context, q request) (r reply, err error) {
 	opts := []redlock.LockOption{redlock.WithTTL(q.TTL), redlock.WithOwner(q.Text)}
+	if q.Option != "" {
+		opts = append(opts, moreOptions[q.Option])
+	}
 	switch q.Op {
 	case "acquire":
 		return d.keep(d.locker.Acquire(ctx, q.Name, opts...))
