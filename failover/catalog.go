@@ -15,12 +15,10 @@ import (
 // single-wait, redsync and redlock.
 func Contenders() []lock.Contender {
 	all := locks.All()
-	for i, c := range all {
+	for i := range all {
 		all[i].Expect = map[string]lock.Outcome{}
 		for _, sc := range scenario.All() {
-			if want, declared := sc.Expect[c.Name]; declared {
-				all[i].Expect[sc.Name] = want
-			}
+			all[i].Expect[sc.Name] = sc.Expect[i]
 		}
 	}
 	return all
@@ -32,7 +30,7 @@ func Scenarios(extra ...lock.Contender) []Scenario {
 	contenders := slices.Concat(Contenders(), extra)
 	var list []Scenario
 	for _, sc := range scenario.All() {
-		entry := Scenario{Name: sc.Name, Summary: sc.Summary, Lesson: sc.Lesson}
+		entry := Scenario{Name: sc.Name, Summary: sc.Summary}
 		for _, c := range contenders {
 			if want, declared := c.Expect[sc.Name]; declared {
 				entry.Cases = append(entry.Cases, Case{c.Name, want.Verdict, want.Data})

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
-	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
@@ -21,7 +20,7 @@ var deployedLock = lock.Contender{
 	Name: "deployed",
 	Open: locks.Redsync().Open,
 	Deploy: func(ctx context.Context) (lock.Deployment, error) {
-		f, err := faults.Start(ctx, nil, 3, servers.Config{})
+		f, err := servers.Start(ctx, nil, servers.Topology{Masters: 3})
 		return ownFleet{f}, err
 	},
 	Expect: map[string]lock.Outcome{
@@ -31,9 +30,11 @@ var deployedLock = lock.Contender{
 	},
 }
 
-type ownFleet struct{ *faults.Fleet }
+type ownFleet struct{ *servers.Fleet }
 
-func (f ownFleet) KillLeader(ctx context.Context) (int, error) { return 1, f.Servers[1].Kill(ctx) }
+func (f ownFleet) Addrs() []string { return servers.Addrs(f.Masters) }
+
+func (f ownFleet) KillLeader(ctx context.Context) (int, error) { return 1, f.Masters[1].Kill(ctx) }
 
 func TestALockCanBringItsOwnServers(t *testing.T) {
 	t.Parallel()

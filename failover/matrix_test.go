@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,39 +24,76 @@ import (
 func TestMain(m *testing.M) {
 	servers.SilenceClientLog()
 	failover.HolderMain(hashLock, deployedLock)
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	os.Exit(m.Run())
 }
 
-// TestMatrix runs every declared case. FAILOVER_RUNS repeats each one, and
-// FAILOVER_BACKEND=docker moves them into containers.
-func TestMatrix(t *testing.T) {
-	t.Parallel()
+// slots is shared by all tests. The runs mostly wait, so more of them fit at once than t.Parallel would allow.
+var slots = make(chan struct{}, 8)
+
+// cases runs subtests side by side, each FAILOVER_RUNS times.
+type cases struct {
+	t       *testing.T
+	runs    int
+	running sync.WaitGroup
+}
+
+func newCases(t *testing.T) *cases {
 	runs, err := strconv.Atoi(cmp.Or(os.Getenv("FAILOVER_RUNS"), "1"))
 	require.NoError(t, err, "FAILOVER_RUNS")
-	opts := failover.Options{Backend: cmp.Or(os.Getenv("FAILOVER_BACKEND"), "process")}
+	return &cases{t: t, runs: runs}
+}
 
-	// The runs mostly wait, so more of them fit at once than t.Parallel would allow.
-	slots := make(chan struct{}, 6)
-	var running sync.WaitGroup
-	for _, sc := range failover.Scenarios() {
-		for _, want := range sc.Cases {
+func (c *cases) add(name string, test func(*testing.T)) {
+	for range c.runs {
+		c.running.Go(func() {
 			slots <- struct{}{}
-			running.Go(func() {
-				defer func() { <-slots }()
-				t.Run(sc.Name+"/"+want.Lock, func(t *testing.T) {
-					for range runs {
-						r := run(t, sc.Name, builtIn(t, want.Lock), opts)
-						assert.Equal(t, want, failover.Case{Lock: r.Lock, Verdict: r.Verdict, Data: r.Data}, story(r))
-						assertCoherent(t, r)
-						if r.Emulated && r.Backend == "process" {
-							t.Skip("the clock fault was only emulated: install faketime")
-						}
-					}
-				})
+			defer func() { <-slots }()
+			c.t.Run(name, test)
+		})
+	}
+}
+
+// TestMatrix puts every built-in lock through every scenario. FAILOVER_BACKEND=docker moves them into containers.
+func TestMatrix(t *testing.T) {
+	t.Parallel()
+	cases := newCases(t)
+	defer cases.running.Wait()
+	opts := failover.Options{Backend: cmp.Or(os.Getenv("FAILOVER_BACKEND"), "process")}
+	for _, sc := range failover.Scenarios() {
+		require.Len(t, sc.Cases, len(failover.Contenders()), sc.Name)
+		for _, want := range sc.Cases {
+			cases.add(sc.Name+"/"+want.Lock, func(t *testing.T) {
+				r := run(t, sc.Name, builtIn(t, want.Lock), opts)
+				assert.Equal(t, want, failover.Case{Lock: r.Lock, Verdict: r.Verdict, Data: r.Data}, story(r))
+				assertCoherent(t, r)
+				if r.Emulated && r.Backend == "process" {
+					t.Skip("the clock fault was only emulated: install faketime")
+				}
 			})
 		}
 	}
-	running.Wait()
+}
+
+// A lock also stays exclusive by giving up. With leases that outlast any stall, the
+// defence that a scenario is about has to show.
+func TestOurLockHoldsByItsDefenceAndNotByGivingUp(t *testing.T) {
+	t.Parallel()
+	cases := newCases(t)
+	defer cases.running.Wait()
+	for scenario, c := range map[string]struct {
+		ttl  time.Duration
+		want string
+	}{
+		"slow-work":        {4 * time.Second, "A writes counter = 1"},
+		"cluster-failover": {20 * time.Second, "B takes a lock of another name"},
+	} {
+		cases.add(scenario, func(t *testing.T) {
+			patient := builtIn(t, "redlock")
+			patient.MinTTL = c.ttl
+			assert.Contains(t, story(run(t, scenario, patient, failover.Options{Backend: "process"})), c.want)
+		})
+	}
 }
 
 // assertCoherent checks what a report relies on, and that the run was not empty.
@@ -71,7 +110,9 @@ func assertCoherent(t *testing.T, r failover.Result) {
 			assert.Contains(t, lanes, vote.Node)
 		}
 	}
-	assert.NotEmpty(t, ofKind(r, history.Fault), story(r))
+	for _, fault := range ofKind(r, history.Fault) {
+		assert.NotEmpty(t, fault.Cause, fault.Text)
+	}
 	if r.Verdict == history.Exclusive {
 		assert.NotEmpty(t, ofKind(r, history.Write), story(r))
 	}

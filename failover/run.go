@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,79 +23,72 @@ const maxSetUps = 5
 // An unexpected verdict is no error, and neither is a run that is skipped. If the
 // set-up is disturbed, as by a stall that lets a lease expire before the fault, Run
 // starts again on new servers, and fails after five tries. With an error, the Result
-// is Aborted, so that a report can show it.
+// is aborted, so that a report can show it.
 func Run(ctx context.Context, name string, c lock.Contender, opts Options) (Result, error) {
-	result, err := run(ctx, name, c, opts)
-	if err != nil {
-		aborted := Result{Scenario: name, Lock: c.Name, Status: Aborted, Reason: err.Error(), Events: []history.Event{}}
-		return aborted, fmt.Errorf("failover: %s with %s: %w", name, c.Name, err)
+	r := Skipped(name, c, "")
+	r.Verdict, r.Backend = "", opts.Backend
+	err := run(ctx, &r, c, opts)
+	switch {
+	case err == nil:
+		return r, nil
+	case servers.IsUnavailable(err) || errors.Is(err, lock.ErrNotInstalled) || errors.Is(err, errNoCluster):
+		r.Verdict, r.Reason = history.Skipped, err.Error()
+		return r, nil
 	}
-	return result, nil
+	r.Status, r.Findings, r.Reason = history.Aborted, history.Findings{}, err.Error()
+	return r, fmt.Errorf("failover: %s with %s: %w", name, cmp.Or(c.Title, c.Name), err)
 }
 
-func run(ctx context.Context, name string, c lock.Contender, opts Options) (Result, error) {
-	sc, err := findScenario(name)
+// Skipped returns the result of a run that is left out, for a report.
+func Skipped(name string, c lock.Contender, reason string) Result {
+	sc, _ := findScenario(name) // an unknown one has no words
+	about := history.About{Title: c.Title, LockSummary: c.Summary, ScenarioSummary: sc.Summary, FixedLease: c.NeverRenews}
+	if c.Deploy == nil { // the morals are about Redis
+		about.Danger, about.Defence = sc.Danger, sc.Defence
+	}
+	return Result{
+		Scenario: name, Lock: c.Name, Status: history.NotRun, Findings: history.Findings{Verdict: history.Skipped}, Reason: reason,
+		Expected: c.Expect[name].Verdict, ExpectedData: c.Expect[name].Data, Events: []history.Event{}, About: about,
+	}
+}
+
+var errNoCluster = errors.New("not applicable: the lock does not say that it runs on a Redis Cluster (Contender.Cluster)")
+
+func run(ctx context.Context, r *Result, c lock.Contender, opts Options) error {
+	sc, err := findScenario(r.Scenario)
 	if err != nil {
-		return Result{}, err
+		return err
 	}
 	story, err := storyFor(sc, c)
 	if err != nil {
-		return Result{}, err
-	}
-	want := c.Expect[name]
-	r := Result{
-		Scenario: name, Lock: c.Name, Backend: opts.Backend,
-		Expected: want.Verdict, ExpectedData: want.Data, Events: []history.Event{},
+		return err
 	}
 	if sc.Setup.Cluster && !c.Cluster {
-		r.Status, r.Verdict = NotRun, history.Skipped
-		r.Reason = "not applicable: " + c.Name + " does not say that it runs on a Redis Cluster (Contender.Cluster)"
-		return r, nil
+		return errNoCluster
 	}
 	steps := stepper{hook: opts.BeforeFault}
 	for {
-		err := r.play(ctx, stage.Production{Setup: sc.Setup, Story: story, Contender: c, BeforeFault: steps.forPlay(ctx), Snapshots: opts.Snapshots})
+		err := play(ctx, r, stage.Production{Setup: sc.Setup, Story: story, Contender: c, BeforeFault: steps.forPlay(ctx), Snapshots: opts.Snapshots})
 		disturbed, isDisturbed := errors.AsType[*stage.DisturbedError](err)
-		_, isMissing := errors.AsType[*servers.UnavailableError](err)
 		switch {
 		case ctx.Err() != nil:
-			return r, context.Cause(ctx)
+			return context.Cause(ctx)
 		case errors.Is(err, errReplay):
 		case isDisturbed && len(r.Retries)+1 < maxSetUps:
 			r.Retries = append(r.Retries, disturbed.Reason)
-		case isMissing || errors.Is(err, lock.ErrNotInstalled):
-			r.Status, r.Verdict, r.Reason = NotRun, history.Skipped, err.Error()
-			return r, nil
 		default:
-			return r, err
+			return err
 		}
 	}
 }
 
 // play plays p once on new servers and, if it comes to its end, fills r in.
-func (r *Result) play(ctx context.Context, p stage.Production) (err error) {
+func play(ctx context.Context, r *Result, p stage.Production) (err error) {
 	if p.Backend, err = backends.Open(ctx, r.Backend); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.Backend.Close()) }()
 	r.Backend = p.Backend.Name()
-
-	record, err := stage.Play(ctx, p)
-	if err != nil {
-		return err
-	}
-	findings, err := history.Check(record.Events)
-	if err != nil {
-		return err
-	}
-	if findings.Verdict == history.Exclusive && record.Doubt != "" {
-		return &stage.DisturbedError{Reason: record.Doubt}
-	}
-	r.Status, r.Findings = Finished, findings
-	r.TTL, r.Emulated, r.Lanes, r.Events = record.TTL, record.Emulated, record.Lanes, record.Events
-	r.Snapshots = record.Snapshots
-	r.Duration = r.Events[len(r.Events)-1].At
-	return nil
+	return errors.Join(stage.Play(ctx, p, r), p.Backend.Close())
 }
 
 var errReplay = errors.New("leases ran on during BeforeFault")

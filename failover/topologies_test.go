@@ -1,7 +1,6 @@
 package failover_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,13 +9,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 )
-
-func TestOtherNamesAreFreeRightAfterAClusterFailover(t *testing.T) {
-	t.Parallel()
-	requireInSomeRun(t, "cluster-failover", "redlock", func(e history.Event) bool {
-		return e.Lane == "B" && strings.HasPrefix(e.Text, "takes a lock of another name")
-	})
-}
 
 func TestAClusterIsNotApplicableToALockThatDoesNotKnowOne(t *testing.T) {
 	t.Parallel()

@@ -1,19 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/bench"
-	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/peers"
-	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/locks/peers"
 )
 
 func newBenchCommand() *cobra.Command {
-	cfg := bench.Config{Peers: peers.Benchmarks()}
+	cfg := bench.Config{Peers: peers.Contenders()}
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "bench",
@@ -37,8 +36,11 @@ Workloads:
 			if cfg.Full && !cmd.Flags().Changed("duration") {
 				cfg.Duration = bench.FullDuration
 			}
-			if err := checkBenchConfig(cfg); err != nil {
+			if err := cmp.Or(checkNames("workload", bench.WorkloadNames(), cfg.Workloads...), checkNames("lock", cfg.LockNames(), cfg.Locks...)); err != nil {
 				return err
+			}
+			if err := cfg.Validate(); err != nil {
+				return usageError{err}
 			}
 			return runBench(cmd, cfg, asJSON)
 		},
@@ -55,23 +57,6 @@ Workloads:
 	return cmd
 }
 
-func checkBenchConfig(cfg bench.Config) error {
-	for _, name := range cfg.Workloads {
-		if err := checkName("workload", name, bench.WorkloadNames()); err != nil {
-			return err
-		}
-	}
-	for _, name := range cfg.Locks {
-		if err := checkName("lock", name, cfg.LockNames()); err != nil {
-			return err
-		}
-	}
-	if err := cfg.Validate(); err != nil {
-		return usageError{err}
-	}
-	return nil
-}
-
 func runBench(cmd *cobra.Command, cfg bench.Config, asJSON bool) error {
 	status := newProgress(cmd.ErrOrStderr())
 	cfg.Progress = func(done, total int, workload, lock string) {
@@ -82,17 +67,13 @@ func runBench(cmd *cobra.Command, cfg bench.Config, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	err = printOutcome(cmd.OutOrStdout(), result, asJSON)
+	if asJSON {
+		err = printJSON(cmd.OutOrStdout(), result)
+	} else {
+		cmd.Print(result.Text(paletteFor(cmd.OutOrStdout())))
+	}
 	if err == nil && result.Violations > 0 {
 		return fmt.Errorf("a lock let in too many holders %d times", result.Violations)
 	}
-	return err
-}
-
-func printOutcome(out io.Writer, outcome interface{ Text(report.Palette) string }, asJSON bool) error {
-	if asJSON {
-		return printJSON(out, outcome)
-	}
-	_, err := io.WriteString(out, outcome.Text(paletteFor(out)))
 	return err
 }

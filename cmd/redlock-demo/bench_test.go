@@ -19,8 +19,8 @@ func TestBenchRunsOnlyWhatWasChosen(t *testing.T) {
 	require.Len(t, got.Workloads, 1)
 	require.Len(t, got.Workloads[0].Results, 2)
 	assert.Equal(t, "redsync", got.Workloads[0].Results[1].Lock)
-	assert.Contains(t, got.Workloads[0].Results[1].Metrics, bench.Rate)
-	assert.Contains(t, d.stderr.String(), "[4/4] one-goroutine: redlock")
+	assert.Contains(t, got.Workloads[0].Results[1].Metrics, "cycles_per_second")
+	assert.Contains(t, d.stderr.String(), "[4/4] one-goroutine: quorumlock")
 }
 
 func TestBenchRefusesBadUsage(t *testing.T) {
@@ -28,7 +28,7 @@ func TestBenchRefusesBadUsage(t *testing.T) {
 		"hot-name":         {"--workload", "hot"},
 		"redsync-failfast": {"--lock", "failfast"},
 		"not 0":            {"--full", "--rounds", "0"},
-		"none of the":      {"--workload", "hot-name", "--lock", "ceiling"},
+		"none of the":      {"--workload", "hot-name", "--lock", "redislock"},
 	} {
 		d := newDemo(t, append([]string{"bench"}, args...)...)
 		assert.Equal(t, exitUsage, d.exitCode(), args)

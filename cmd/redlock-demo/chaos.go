@@ -1,46 +1,37 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/driver"
 	"github.com/quorumlock/quorumlock/failover/chaos"
-	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/failover/locks"
 )
 
 func newChaosCommand() *cobra.Command {
-	contenders := []lock.Contender{locks.Redlock(), locks.Redsync(), locks.Single()}
-	var names []string
-	for _, c := range contenders {
-		names = append(names, c.Name)
-	}
+	names, topologies := []string{"redlock", "redsync", "single"}, []string{"independent", "one-server", "cluster"}
 	var cfg chaos.Config
-	var name string
+	var name, topology string
 	var asJSON bool
-	var topology string
-	topologies := []string{"independent", "cluster"}
-	var exec driver.Command
+	var exec execFlags
 	cmd := &cobra.Command{
 		Use:   "chaos",
 		Short: "Run clients under random faults, and check what they saw",
 		Long: `Run clients under random faults, and check what they saw.
 
-Four clients share eight lock names while servers are killed, restarted and
-frozen, and links are cut, delayed and made to lose replies. It checks
-exclusion, token order and the protected register. Then it heals everything and
-requires progress. A seed gives the same faults for every lock.
+Four clients share eight lock names while servers are killed, frozen and wiped,
+keys are evicted and deleted, a clock jumps, and links are cut and delayed. It
+checks exclusion, token order and the protected register. Then it heals
+everything and requires progress. A seed gives the same faults for every lock.
 
 With --topology cluster the servers are a Redis Cluster, whose masters are
 killed, frozen and replaced, and whose slots move.
 
-It exits 1 if it finds a violation.
+It exits 1 on a violation, and also, with no verdict, if this machine was too
+busy for any work to get done.
 
 ` + execHelp,
 		Example: `  redlock-demo chaos
@@ -50,56 +41,44 @@ It exits 1 if it finds a violation.
   redlock-demo chaos --exec 'php drivers/php/symfony.php' --quorum`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkName("lock", name, names); err != nil {
+			if err := cmp.Or(checkNames("lock", names, name), checkNames("topology", topologies, topology), exec.check(cmd)); err != nil {
 				return err
 			}
-			if err := checkName("topology", topology, topologies); err != nil {
-				return err
+			cfg.Contender, cfg.Cluster, cfg.OneServer = findLock(name), topology == "cluster", topology == "one-server"
+			if exec.Line != "" {
+				cfg.Contender = exec.Contender()
 			}
-			cfg.Cluster = topology == "cluster"
 			if err := cfg.Validate(); err != nil {
 				return usageError{err}
-			}
-			cfg.Contender = contenders[slices.Index(names, name)]
-			d, err := checkExec(cmd, exec)
-			if err != nil {
-				return err
-			}
-			if d != nil {
-				cfg.Contender = d.Contender()
 			}
 			if !cmd.Flags().Changed("seed") {
 				cfg.Seed = rand.Int64N(1_000_000)
 			}
-			return runChaos(cmd, cfg, d, asJSON)
+			return runChaos(cmd, cfg, exec.again(name)+" --topology "+topology, asJSON)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&name, "lock", names[0], "the lock's `NAME`: redlock, redsync or single")
-	flags.StringVar(&topology, "topology", topologies[0], "`NAME` is independent or cluster")
+	flags.StringVar(&topology, "topology", topologies[0], "`NAME`: independent, one-server or cluster")
 	flags.Int64Var(&cfg.Seed, "seed", 0, "`N` chooses the faults (default random)")
 	flags.DurationVar(&cfg.Duration, "duration", 40*time.Second, "how long the faults go on, from 1s to 1h")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
-	addExecFlags(cmd, &exec)
+	exec.addTo(cmd)
 	cmd.MarkFlagsMutuallyExclusive("lock", "exec")
 	completeFlag(cmd, "lock", names)
 	completeFlag(cmd, "topology", topologies)
 	return cmd
 }
 
-func runChaos(cmd *cobra.Command, cfg chaos.Config, d *driver.Command, asJSON bool) error {
-	status := newProgress(cmd.ErrOrStderr())
+// runChaos ends by showing the flags, which choose the same lock and topology again.
+func runChaos(cmd *cobra.Command, cfg chaos.Config, flags string, asJSON bool) error {
+	status, title := newProgress(cmd.ErrOrStderr()), cmp.Or(cfg.Contender.Title, cfg.Contender.Name)
 	// The seed comes first, so that a run that is interrupted can be repeated too.
-	cmd.PrintErrf("Running %s under the faults of seed %d for %s.\n", cfg.Contender.Name, cfg.Seed, cfg.Duration)
+	cmd.PrintErrf("Running %s under the faults of seed %d for %s.\n", title, cfg.Seed, cfg.Duration)
 	cfg.Progress = func(s chaos.Status) {
 		status.Update("%5.1f s %6d acquired  %s", s.Elapsed.Seconds(), s.Acquisitions, s.Fault)
 	}
-	var result *chaos.Result
-	err := withLock(cmd.Context(), cfg.Contender, d, func(ctx context.Context, c lock.Contender) (err error) {
-		cfg.Contender = c
-		result, err = chaos.Run(ctx, cfg)
-		return err
-	})
+	result, err := chaos.Run(cmd.Context(), cfg)
 	status.Clear()
 	if err != nil {
 		return err
@@ -108,17 +87,10 @@ func runChaos(cmd *cobra.Command, cfg chaos.Config, d *driver.Command, asJSON bo
 		err = printJSON(cmd.OutOrStdout(), result)
 	} else {
 		cmd.Print(result.Text(paletteFor(cmd.OutOrStdout()).Colour))
-		which := "--lock " + result.Lock
-		if d != nil {
-			which = d.Quoted()
-		}
-		if cfg.Cluster {
-			which += " --topology cluster"
-		}
-		cmd.Printf("\nTo repeat these faults:\n  redlock-demo chaos %s --seed %d --duration %s\n", which, result.Seed, result.Duration)
+		cmd.Printf("\nTo repeat these faults:\n  redlock-demo chaos %s --seed %d --duration %s\n", flags, result.Seed, result.Duration)
 	}
 	if err == nil && result.Violations > 0 {
-		return fmt.Errorf("%s broke; violations: %d", result.Lock, result.Violations)
+		return fmt.Errorf("%s broke; violations: %d", title, result.Violations)
 	}
 	return err
 }

@@ -9,10 +9,10 @@ import (
 )
 
 func TestChaosPrintsCountsAndExitsByThem(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
-	// This seed freezes nodes within two seconds, and restarts node 1 within four.
 	for lock, args := range map[string][]string{
-		"redlock": {"--seed", "0", "--duration", "2s"},
+		"redlock": {"--seed", "0", "--duration", "4s", "--topology", "one-server"},
 		"single":  {"--seed", "0", "--duration", "4s"},
 	} {
 		t.Run(lock, func(t *testing.T) {

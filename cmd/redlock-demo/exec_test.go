@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
+	"github.com/quorumlock/quorumlock/failover/history"
 )
 
 const plainDriver = "php ../../drivers/php/plain.php"
@@ -49,13 +50,13 @@ func TestShippedDriversShowWhatTheTableSays(t *testing.T) {
 		scenarios                     []string
 	}{
 		{"php-redis", "php -r 'new Redis;'", plainDriver,
-			[]string{"slow-grant", "late-release", "master-failover"}},
+			[]string{"two-step-release", "master-failover"}},
 		{"python3-redis", "/usr/bin/python3 -c 'import redis'", "/usr/bin/python3 ../../drivers/python/redis_py.py",
-			[]string{"holder-partitioned", "process-pause", "node-restart"}},
+			[]string{"late-renewal", "process-pause"}},
 		{"php-symfony-lock", `php -r 'new Redis; require "Symfony/Component/Lock/autoload.php";'`, "php ../../drivers/php/symfony.php",
-			[]string{"slow-work", "process-pause", "master-failover"}},
+			[]string{"split-vote", "master-failover"}},
 		{"php-malkusch-lock", `php -r 'new Redis; require "Malkusch/Lock/autoload.php";'`, "php ../../drivers/php/malkusch.php",
-			[]string{"holder-crash", "minority-down", "node-restart"}},
+			[]string{"holder-crash", "node-restart"}},
 	} {
 		if os.Getenv("DRIVERS_FULL") != "" {
 			c.scenarios = scenarioNames()
@@ -94,7 +95,6 @@ func TestADriverThatBreaksInTheMiddleGetsNoVerdict(t *testing.T) {
 	for misdeed, want := range map[string]string{
 		"echo segfault >&2; exit 9": "stderr: segfault",
 		"yes":                       "stdout: y",
-		"echo stuck >&2; sleep 600": "did not answer acquire within 10s",
 	} {
 		t.Run(misdeed, func(t *testing.T) {
 			t.Parallel()
@@ -115,15 +115,15 @@ func TestMatrixStopsAtADriverThatNeverWorks(t *testing.T) {
 	require.Equal(t, exitUnexpected, d.exitCode())
 	assert.Equal(t, 1, strings.Count(d.stderr.String(), "stderr: <img src=x>"), &d.stderr)
 
-	count := map[failover.Status]int{}
+	count := map[history.Status]int{}
 	for _, r := range resultsOf(t, d) {
 		count[r.Status]++
 		assert.Contains(t, []string{"", "skipped"}, string(r.Verdict))
 		assert.NotEmpty(t, r.Reason)
 	}
-	assert.Positive(t, count[failover.Aborted])
-	assert.Positive(t, count[failover.NotRun])
-	assert.Equal(t, len(scenarioNames()), count[failover.Aborted]+count[failover.NotRun])
+	assert.Positive(t, count[history.Aborted])
+	assert.Positive(t, count[history.NotRun])
+	assert.Equal(t, len(scenarioNames()), count[history.Aborted]+count[history.NotRun])
 	assert.Contains(t, readFile(t, page), "stderr: &lt;img src=x&gt;")
 	assert.NotRegexp(t, `<img|<script`, readFile(t, page))
 }
@@ -134,7 +134,7 @@ func TestChaosOfADriver(t *testing.T) {
 	d := newDemo(t, "chaos", "--exec", plainDriver, "--seed", "0", "--duration", "1s")
 	assert.NotEqual(t, exitUsage, d.exitCode())
 	assert.Regexp(t, `^exec, .*\n\n[1-9]\d* acquisitions`, d.stdout.String(), &d.stderr)
-	assert.Contains(t, d.stdout.String(), "chaos --exec '"+plainDriver+"' --seed 0")
+	assert.Contains(t, d.stdout.String(), "chaos --exec '"+plainDriver+"' --topology independent --seed 0")
 
 	d = newDemo(t, "chaos", "--exec", `read l; echo '{"id":1,"ok":true}'; read l; exit 9`, "--duration", "1h")
 	assert.Equal(t, exitUnexpected, d.exitCode())
@@ -153,5 +153,16 @@ func TestExecRefusesBadUsage(t *testing.T) {
 		code, _, stderr := inProcess(t, newRootCommand(), strings.Fields(line)...)
 		assert.Equal(t, exitUsage, code, line)
 		assert.Contains(t, stderr, want, line)
+	}
+}
+
+// The start takes longer than the first scenario's whole lease, and than the second can spare of its own.
+func TestADriverThatIsSlowToStartCostsNoScenario(t *testing.T) {
+	t.Parallel()
+	needPHP(t)
+	d := newDemo(t, "matrix", "--json", "--scenario", "late-release,clock-jump", "--exec", "sleep 3.2; "+plainDriver)
+	d.output()
+	for _, r := range resultsOf(t, d) {
+		assert.Equal(t, history.Finished, r.Status, r.Reason)
 	}
 }

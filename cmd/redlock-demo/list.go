@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,13 +22,17 @@ func newListCommand() *cobra.Command {
 			p := paletteFor(cmd.OutOrStdout())
 			entry := func(name, text string) { cmd.Print(report.Wrap(fmt.Sprintf("  %-21s", name), text)) }
 
-			cmd.Println(p.Bold("Scenarios, and the locks that each is meant for"))
+			cmd.Println(p.Bold("Scenarios"))
 			for _, s := range allScenarios() {
 				entry(s.Name, s.Summary)
-				entry("", "("+strings.Join(caseLocks(s), ", ")+")")
 			}
 			cmd.Println("\n" + p.Bold("Locks"))
 			for _, c := range allLocks() {
+				if c.Deploy != nil {
+					c.Summary += "; it faces " + strings.Join(slices.Sorted(maps.Keys(c.Expect)), ", ")
+				} else if c.Title != "" {
+					c.Summary = c.Title + ": " + c.Summary
+				}
 				entry(c.Name, c.Summary)
 			}
 			cmd.Println("\nRun one with: redlock-demo run SCENARIO [--lock NAME]")

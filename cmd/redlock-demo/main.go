@@ -12,18 +12,16 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/testcontainers/testcontainers-go/log"
-
 	"github.com/quorumlock/quorumlock/failover"
+	"github.com/quorumlock/quorumlock/failover/locks/peers"
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func main() {
-	// These hold for the whole process, so the harness leaves them to the program.
+	// This holds for the whole process, so the harness leaves it to the program.
 	servers.SilenceClientLog()
-	log.SetDefault(log.NewNoopLogger())
 
-	failover.HolderMain(otherLocks()...)
+	failover.HolderMain(peers.Contenders()...)
 
 	// The handlers stay until exit: a second Ctrl-C must not cut the clean-up short.
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,9 +16,10 @@ import (
 )
 
 func TestMatrixOfOneLock(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	page := filepath.Join(t.TempDir(), "matrix.html")
-	d := newDemo(t, "matrix", "--lock", "single-wait", "--html", page)
+	d := newDemo(t, "matrix", "--lock", "single-wait", "--scenario", "master-failover,stale-replica", "--html", page)
 	grid := d.output()
 	assertFits(t, grid)
 	assert.Regexp(t, `^ +single-wait\nmaster-failover +exclusive\n`, grid)
@@ -49,10 +51,10 @@ func TestMatrixPlansEveryDeclaredCase(t *testing.T) {
 			declared = append(declared, s.Name+" "+c.Lock)
 		}
 	}
-	trials, err := new(trialFlags).planMatrix()
+	trials, err := new(trialFlags).plan(newMatrixCommand(), scenarioNames())
 	require.NoError(t, err)
 	for _, trial := range trials {
-		planned = append(planned, trial.scenario.Name+" "+trial.lock.Name)
+		planned = append(planned, trial.scenario+" "+trial.lock.Name)
 	}
 	assert.Contains(t, planned, "process-pause redlock")
 	assert.Equal(t, declared, planned)
@@ -60,16 +62,32 @@ func TestMatrixPlansEveryDeclaredCase(t *testing.T) {
 
 func TestMatrixKeepsItsResultsWhenARunFails(t *testing.T) {
 	needRedis(t)
-	trials, err := planTrials("master-failover", []string{"naive", "single"})
+	flags := &trialFlags{locks: []string{"naive", "single"}}
+	trials, err := flags.plan(newMatrixCommand(), []string{"master-failover"})
 	require.NoError(t, err)
 	errBroken := errors.New("this lock cannot be opened")
 	trials[0].lock.Open = func(lock.Config) (lock.Client, error) { return nil, errBroken }
 
-	runs, err := runMatrix(t.Context(), trials, "", newProgress(io.Discard))
+	runs, err := flags.runMatrix(t.Context(), trials, newProgress(io.Discard))
 	require.ErrorIs(t, err, errBroken)
 	require.Len(t, runs, 2)
 	assert.EqualValues(t, "aborted", runs[0].Status)
 	assert.Empty(t, runs[0].Verdict)
 	assert.Equal(t, errBroken.Error(), runs[0].Reason)
 	assert.EqualValues(t, "finished", runs[1].Status)
+}
+
+func TestExpectDecidesTheExitCode(t *testing.T) {
+	t.Parallel()
+	needRedis(t)
+	for line, want := range map[string]int{
+		"run master-failover --lock single --expect exclusive":                                       exitUnexpected,
+		"run master-failover --lock single --expect two-holders":                                     exitOK,
+		"matrix --lock single --scenario master-failover,two-of-five --expect exclusive":             exitUnexpected,
+		"matrix --lock single --scenario master-failover,two-of-five --expect exclusive,two-holders": exitOK,
+	} {
+		d := newDemo(t, strings.Fields(line)...)
+		assert.Equal(t, want, d.exitCode(), line)
+		assert.Equal(t, want != exitOK, strings.Contains(d.stdout.String(), "UNEXPECTED: this run should show exclusive."), line)
+	}
 }

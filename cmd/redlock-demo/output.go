@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/term"
+
+	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/failover/report"
 )
@@ -64,4 +67,20 @@ func (p *progress) Clear() {
 	if p.rewrite {
 		_, _ = fmt.Fprint(p.w, eraseLine)
 	}
+}
+
+// writeReport does nothing without a path.
+func writeReport(cmd *cobra.Command, path string, render func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var b bytes.Buffer
+	if err := render(&b); err != nil {
+		return fmt.Errorf("draw %s: %w", path, err)
+	}
+	if err := os.WriteFile(path, b.Bytes(), 0o644); err != nil {
+		return err
+	}
+	cmd.PrintErrln("Wrote", path)
+	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -19,7 +17,7 @@ const (
 )
 
 func newRootCommand() *cobra.Command {
-	var backend string
+	var flags trialFlags
 	root := &cobra.Command{
 		Use:   "redlock-demo",
 		Short: "Break distributed locks on real servers, and see which ones hold",
@@ -35,11 +33,11 @@ It exits 0 if everything went as expected, 1 if not, and 2 on bad usage.`,
   redlock-demo matrix --html report.html`,
 		Version:       version(),
 		Args:          noSuchCommand,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return tellStory(cmd, backend) },
+		RunE:          func(cmd *cobra.Command, _ []string) error { return tellStory(cmd, &flags) },
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addBackendFlag(root, &backend)
+	addBackendFlag(root, &flags.backend)
 	root.AddCommand(
 		newTourCommand(),
 		newListCommand(),
@@ -71,7 +69,7 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 			names = append(names, sub.Name())
 		}
 	}
-	return unknownName("command", args[0], names)
+	return checkNames("command", names, args[0])
 }
 
 // execute runs the command line, reports its error and returns the exit code.
@@ -126,23 +124,4 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
-}
-
-// unknownName is the usage error for a mistyped name. kind is a noun such as "lock".
-func unknownName(kind, name string, valid []string) error {
-	return usageErrorf("unknown %s %q; the valid ones are:\n  %s", kind, name, strings.Join(valid, "\n  "))
-}
-
-// checkName returns unknownName's error unless name is valid.
-func checkName(kind, name string, valid []string) error {
-	if slices.Contains(valid, name) {
-		return nil
-	}
-	return unknownName(kind, name, valid)
-}
-
-// completeFlag makes the shell offer names as the values of a flag.
-func completeFlag(cmd *cobra.Command, flag string, names []string) {
-	// This fails only on a flag that was never defined.
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
 }

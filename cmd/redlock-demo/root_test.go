@@ -13,7 +13,6 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // inProcess runs a command line that starts no server.
@@ -41,7 +40,8 @@ func TestBadUsageExitsTwoAndNamesTheMistake(t *testing.T) {
 		"run master-failover --lock":            {"--lock"},
 		"run master-failover --backend podman":  {`"podman"`, "docker"},
 		"run master-failover --svg .":           {"--svg", "is a folder"},
-		"run eviction --lock etcd":              {"eviction does not apply to etcd", "redlock"},
+		"run eviction --lock etcd":              {"does not apply to etcd"},
+		"run eviction --expect safe":            {`"safe"`, "exclusive"},
 		"matrix --lock redlock,nope":            {`"nope"`, "redsync"},
 		"matrix --html no/such/folder/out.html": {"--html", `"no/such/folder"`},
 	} {
@@ -59,9 +59,9 @@ func TestOnlyASurpriseExitsOne(t *testing.T) {
 	for verdict, want := range map[history.Verdict]int{
 		history.TwoHolders: exitOK, history.Skipped: exitOK, history.Exclusive: exitUnexpected,
 	} {
-		run := report.Run{Result: failover.Result{Expected: history.TwoHolders, Findings: history.Findings{Verdict: verdict}}}
+		run := failover.Result{Expected: history.TwoHolders, Findings: history.Findings{Verdict: verdict}}
 		root := &cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error {
-			return new(trialFlags).publish(cmd, []report.Run{run})
+			return new(trialFlags).publish(cmd, []failover.Result{run})
 		}}
 		code, _, _ := inProcess(t, root, "--")
 		assert.Equal(t, want, code, verdict)
@@ -132,9 +132,10 @@ func TestWithoutRedisAndDockerItSaysWhatToInstall(t *testing.T) {
 	assert.Regexp(t, install, story.stderr.String())
 
 	assert.Regexp(t, install, bare("run", "master-failover", "--lock", "single").output())
-	assert.Regexp(t, install, bare("matrix", "--lock", "redlock").output())
+	assert.Regexp(t, install, bare("matrix", "--lock", "redlock", "--scenario", "eviction").output())
 
-	runs := decodeRuns(t, bare("matrix", "--json").output())
+	assert.Equal(t, exitUnexpected, bare("run", "eviction", "--lock", "redlock", "--expect", "exclusive").exitCode(), "a run that is skipped guards nothing")
+	runs := decodeRuns(t, bare("matrix", "--json", "--scenario", "master-failover,holder-crash").output())
 	require.NotEmpty(t, runs)
 	for _, r := range runs {
 		assert.Equal(t, "skipped", r.Verdict)

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +25,7 @@ func newRunCommand() *cobra.Command {
 		Short: "Put locks through one fault, and tell what happened",
 		Long: `Put locks through one fault, and tell what happened.
 
-Without --lock, it runs every lock that the scenario is meant for.
+Without --lock, it runs every lock that can face the scenario.
 'redlock-demo list' shows the scenarios and the locks.
 
 ` + execHelp,
@@ -31,14 +33,11 @@ Without --lock, it runs every lock that the scenario is meant for.
   redlock-demo run master-failover --lock single --step
   redlock-demo run process-pause --lock redsync,redlock --html pause.html
   redlock-demo run minority-down --backend docker --json
-  redlock-demo run slow-work --exec 'php drivers/php/plain.php'`,
+  redlock-demo run late-release --exec 'php my-driver.php' --expect exclusive`,
 		Args:              oneScenario,
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := flags.check(cmd); err != nil {
-				return err
-			}
-			trials, err := flags.plan(args[0], planTrials)
+			trials, err := flags.plan(cmd, args)
 			if err != nil {
 				return err
 			}
@@ -73,7 +72,7 @@ func completeScenario(_ *cobra.Command, args []string, _ string) ([]cobra.Comple
 }
 
 func runTrials(cmd *cobra.Command, trials []trial, flags *trialFlags, step bool) error {
-	n := narrator{out: cmd.OutOrStdout(), opts: failover.Options{Backend: flags.backend}}
+	n := narrator{flags: flags, out: cmd.OutOrStdout()}
 	prompts := n.out
 	if flags.json {
 		n.out, prompts = io.Discard, cmd.ErrOrStderr()
@@ -82,19 +81,16 @@ func runTrials(cmd *cobra.Command, trials []trial, flags *trialFlags, step bool)
 		n.opts.BeforeFault = stepper{bufio.NewReader(cmd.InOrStdin()), prompts}.wait
 	}
 
-	scenario := trials[0].scenario
+	scenario := allScenarios()[slices.Index(scenarioNames(), trials[0].scenario)]
 	n.say(report.Wrap("", scenario.Name+": "+scenario.Summary))
-	runs, err := n.tell(cmd.Context(), trials)
-	if err != nil {
-		return err
-	}
-	return flags.publish(cmd, runs)
+	return n.tell(cmd, trials)
 }
 
 // narrator runs trials in turn, and tells each one's story as soon as it is over.
 type narrator struct {
-	out  io.Writer
-	opts failover.Options
+	flags *trialFlags
+	out   io.Writer
+	opts  failover.Options
 	// mustRun makes a skipped run an error.
 	mustRun bool
 }
@@ -102,17 +98,17 @@ type narrator struct {
 // say ignores errors: stdout cancels the command's context when it fails.
 func (n narrator) say(text string) { _, _ = io.WriteString(n.out, text) }
 
-func (n narrator) tell(ctx context.Context, trials []trial) ([]report.Run, error) {
+func (n narrator) tell(cmd *cobra.Command, trials []trial) error {
 	p := paletteFor(n.out)
-	var runs []report.Run
+	var runs []failover.Result
 	for _, t := range trials {
-		n.say("\n" + p.Heading(t.lock.Name, t.lock.Summary) + "\n")
-		run, err := t.run(ctx, n.opts)
+		n.say("\n" + p.Heading(cmp.Or(t.lock.Title, t.lock.Name), t.lock.Summary) + "\n")
+		run, err := n.flags.run(cmd.Context(), t, n.opts)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if n.mustRun && run.Verdict == history.Skipped {
-			return nil, errors.New(run.Reason)
+			return errors.New(run.Reason)
 		}
 		if n.opts.BeforeFault != nil && len(run.Events) > 0 {
 			n.say("\nThe whole run:\n\n")
@@ -121,7 +117,7 @@ func (n narrator) tell(ctx context.Context, trials []trial) ([]report.Run, error
 		runs = append(runs, run)
 	}
 	n.say("\n" + p.Recap(runs))
-	return runs, nil
+	return n.flags.publish(cmd, runs)
 }
 
 // stepper holds each fault back until the user presses Enter.

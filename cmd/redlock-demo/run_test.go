@@ -44,6 +44,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestRunWritesJSONPageAndPicture(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	page, picture := filepath.Join(t.TempDir(), "run.html"), filepath.Join(t.TempDir(), "run.svg")
 	runs := decodeRuns(t, newDemo(t, "run", "master-failover", "--lock", "single,redlock", "--lock", "single",
@@ -105,6 +106,7 @@ func (s *stepped) pressEnter() {
 }
 
 func TestStepWaitsForEnterBeforeEachFault(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	s := startStepped(t, "--lock", "single")
 	s.pressEnter()
@@ -122,6 +124,7 @@ func TestStepWaitsForEnterBeforeEachFault(t *testing.T) {
 }
 
 func TestSignalLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		t.Run(signal.String(), func(t *testing.T) {
@@ -136,6 +139,7 @@ func TestSignalLeavesNothingBehind(t *testing.T) {
 }
 
 func TestClosedPipeEndsTheRunQuietly(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	// Nobody answers the second prompt, so only the closed pipe can end this.
 	s := startStepped(t, "--lock", "single")

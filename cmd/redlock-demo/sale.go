@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/servers/backends"
 )
 
 type saleFlags struct {
@@ -20,9 +18,7 @@ type saleFlags struct {
 }
 
 func newSaleCommand() *cobra.Command {
-	f := saleFlags{Config: sale.Config{MariaDB: new(sale.MariaDB), NewBackend: func(ctx context.Context) (servers.Backend, error) {
-		return backends.Open(ctx, backends.Automatic)
-	}}}
+	f := saleFlags{Config: sale.Config{MariaDB: new(sale.MariaDB)}}
 	cmd := &cobra.Command{
 		Use:   "sale",
 		Short: "Run a flash sale, and see which guards oversell",
@@ -98,11 +94,11 @@ func (f *saleFlags) check(cmd *cobra.Command) error {
 	if !given("guard") {
 		f.Guard = "redlock"
 	}
-	if err := checkName("guard", f.Guard, sale.Guards()); err != nil {
+	if err := checkNames("guard", sale.Guards(), f.Guard); err != nil {
 		return err
 	}
 	if given("fault") {
-		if err := checkName("fault", string(f.Fault), sale.Faults()); err != nil {
+		if err := checkNames("fault", sale.Faults(), string(f.Fault)); err != nil {
 			return err
 		}
 	}
@@ -137,11 +133,10 @@ func (f *saleFlags) runAll(cmd *cobra.Command) error {
 		cfg := f.Config
 		cfg.Guard = guard
 		result, err := sale.Run(cmd.Context(), cfg)
-		_, unavailable := errors.AsType[*servers.UnavailableError](err)
 		switch {
 		case err == nil:
 			results = append(results, result)
-		case !named && (unavailable || errors.Is(err, sale.ErrNeedsMySQL)):
+		case !named && (servers.IsUnavailable(err) || errors.Is(err, sale.ErrNeedsMySQL)):
 			skipped = append(skipped, skippedGuard{guard, err.Error()})
 		default:
 			return saleError(guard, err)

@@ -24,6 +24,7 @@ import (
 )
 
 func TestSalePrintsOneTable(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	out := newDemo(t, "sale").output()
 	assertFits(t, out)
@@ -54,6 +55,7 @@ func TestAShopWithoutBuyersProvesNothing(t *testing.T) {
 }
 
 func TestSaleWithoutRedisRunsTheOtherGuards(t *testing.T) {
+	t.Parallel()
 	d := newDemo(t, "sale", "--json", "--buyers", "5", "--stock", "2")
 	d.Env = append(d.Env, "PATH=", "HOME="+t.TempDir(), "DOCKER_HOST="+uselessEngine(t), "DOCKER_CERT_PATH=")
 	var results []map[string]any
@@ -130,6 +132,7 @@ func serveSale(t *testing.T, args ...string) (d *demo, url string, stop func() s
 }
 
 func TestSaleServesApacheBench(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	if _, err := exec.LookPath("ab"); err != nil {
 		t.Skip("ab is not installed: sudo apt-get install apache2-utils")
@@ -151,6 +154,7 @@ func TestSaleServesApacheBench(t *testing.T) {
 }
 
 func TestSaleKeepsThePasswordAndDropsItsTables(t *testing.T) {
+	t.Parallel()
 	mysql, err := mariadb.Start(t.Context())
 	testfleet.Require(t, err)
 	defer mysql.Close()
@@ -179,6 +183,7 @@ func TestSaleKeepsThePasswordAndDropsItsTables(t *testing.T) {
 }
 
 func TestSaleInterruptedLeavesNothing(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	if runtime.GOOS != "linux" {
 		t.Skip("it finds the workers in /proc, which only Linux has")

@@ -2,8 +2,6 @@ package main
 
 import (
 	"github.com/spf13/cobra"
-
-	"github.com/quorumlock/quorumlock/failover"
 )
 
 const storyOpening = `Clients A and B each take a lock, read a counter and write it back plus one.
@@ -22,21 +20,15 @@ const storyNext = `  redlock-demo run master-failover --step   the same fault, o
 `
 
 // tellStory is the command without arguments: one fault, first on one master, then on a quorum.
-func tellStory(cmd *cobra.Command, backend string) error {
-	if err := checkBackend(backend); err != nil {
-		return err
-	}
-	trials, err := planTrials("master-failover", []string{"single", "redlock"})
+func tellStory(cmd *cobra.Command, flags *trialFlags) error {
+	flags.locks = []string{"single", "redlock"}
+	trials, err := flags.plan(cmd, []string{"master-failover"})
 	if err != nil {
 		return err
 	}
-	n := narrator{out: cmd.OutOrStdout(), opts: failover.Options{Backend: backend}, mustRun: true}
+	n := narrator{flags: flags, out: cmd.OutOrStdout(), mustRun: true}
 	n.say(storyOpening)
-	runs, err := n.tell(cmd.Context(), trials)
-	if err != nil {
-		return err
-	}
-	if err := judge(runs); err != nil {
+	if err := n.tell(cmd, trials); err != nil {
 		return err
 	}
 	n.say("\n" + paletteFor(n.out).Bold("Try next") + "\n" + storyNext)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestStory(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	d := newDemo(t)
 	story := d.output()
@@ -18,7 +19,7 @@ func TestStory(t *testing.T) {
 	assert.NotContains(t, story, "\x1b", "a pipe gets no colour")
 	assert.Empty(t, d.stderr.String(), "go-redis logs to stderr")
 
-	single, quorum, found := strings.Cut(story, "== redlock:")
+	single, quorum, found := strings.Cut(story, "== quorumlock:")
 	require.True(t, found, story)
 	assert.Regexp(t, `\n  A +=+#+.*\n  B +#+`, single)
 	assert.Contains(t, single, "Verdict: two-holders, data corrupted")
@@ -28,7 +29,7 @@ func TestStory(t *testing.T) {
 	assert.Regexp(t, `[01] of 5 votes: .*held`, quorum)
 	assert.Regexp(t, `valid for \d+ TTL - [\d.]+ voting - [\d.]+ drift = [\d.]+ ms`, quorum)
 	assert.Contains(t, quorum, "Verdict: exclusive, data intact")
-	assert.Regexp(t, `single +two-holders, data corrupted\n +redlock +exclusive, data intact`, quorum)
+	assert.Regexp(t, `single +two-holders, data corrupted\n +quorumlock +exclusive, data intact`, quorum)
 	assert.Contains(t, quorum, "Try next")
 }
 
@@ -44,6 +45,7 @@ func TestStorySuggestsOnlyCommandsThatExist(t *testing.T) {
 }
 
 func TestTerminalGetsColourUnlessRefused(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	for env, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
 		d := newDemo(t)

@@ -2,23 +2,40 @@ package chaos
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
+
+// A fake is a client that leaves each attempt to a function. n is 0 for a plain lock.
+type fake func(name string, n int, all bool) (lock.Lease, error)
+
+func (f fake) TryAcquire(_ context.Context, name string) (lock.Lease, error) {
+	return f(name, 0, false)
+}
+func (f fake) Close() error { return nil }
+
+func (f fake) TryPermits(_ context.Context, name string, n int, all bool) (lock.Lease, error) {
+	return f(name, n, all)
+}
+
+func (f fake) contender() lock.Contender {
+	return lock.Contender{Name: "fake", Open: func(lock.Config) (lock.Client, error) { return f, nil }}
+}
 
 // aroundSingle is the lock on one master, with each attempt left to around.
 func aroundSingle(around func(cfg lock.Config, try func() (lock.Lease, error)) (lock.Lease, error)) lock.Contender {
 	return lock.Contender{Name: "wrapped", Open: func(cfg lock.Config) (lock.Client, error) {
-		client, err := named("single").Open(cfg)
+		client, err := locks.Single().Open(cfg)
 		return wrappedClient{client, cfg, around}, err
 	}}
 }
@@ -33,84 +50,65 @@ func (c wrappedClient) TryAcquire(ctx context.Context, name string) (lock.Lease,
 	return c.around(c.cfg, func() (lock.Lease, error) { return c.Client.TryAcquire(ctx, name) })
 }
 
-type briefLease struct {
-	lock.Lease
-	until time.Time
+func TestALockThatGrantsEverybodyBreaksEveryRuleOfSafety(t *testing.T) {
+	t.Parallel()
+	generous := fake(func(string, int, bool) (lock.Lease, error) { return leaseFor(time.Hour), nil })
+	got := play(t, Config{Contender: generous.contender(), OneServer: true, Duration: 3 * time.Second}, nil)
+	for _, rule := range []Check{check.Exclusion, check.Register, check.Permits, check.Alone} {
+		assert.Positive(t, got.Checks[rule], rule)
+	}
+	assert.NotContains(t, got.Checks, check.TokenOrder)
 }
 
-func (l briefLease) ValidUntil() time.Time { return l.until }
+func TestALockThatGrantsNobodyFailsToProgress(t *testing.T) {
+	t.Parallel()
+	stuck := fake(func(string, int, bool) (lock.Lease, error) { return nil, lock.ErrHeld })
+	got := play(t, Config{Contender: stuck.contender(), OneServer: true, Duration: minDuration, patience: time.Millisecond}, nil)
+	assert.Equal(t, map[Check]int{Progress: clientCount * len(jobs)}, got.Checks)
+	assert.Contains(t, got.Findings[0].Detail, "made no update")
+	assert.Regexp(t, `exclusion .* not tested\n.*\n  register .* not tested\n`, got.Text(false), "no evidence is no pass")
+}
 
 func TestLeasesTooShortToWorkUnderAreNoProgress(t *testing.T) {
 	t.Parallel()
 	brief := aroundSingle(func(_ lock.Config, try func() (lock.Lease, error)) (lock.Lease, error) {
 		lease, err := try()
-		return briefLease{lease, time.Now().Add(ttl / 20)}, err
+		return locks.NewLease(0, time.Now().Add(ttl/20), func(ctx context.Context) error { return lease.Release(ctx) }), err
 	})
-	got := play(t, Config{Contender: brief, Duration: minDuration, patience: 2 * ttl})
+	got := play(t, Config{Contender: brief, OneServer: true, Duration: minDuration, patience: 2 * ttl}, nil)
 	assert.Positive(t, got.Checks[Progress])
 }
-
-func TestALockThatSitsOutTheFaultsHasNotSurvivedThem(t *testing.T) {
-	t.Parallel()
-	// Each fault puts the waking off, since a busy machine plays the schedule late.
-	var wakes atomic.Pointer[time.Time]
-	snooze := func(Status) { wakes.Store(new(time.Now().Add(shortRun + 2*ttl))) }
-	snooze(Status{})
-	sleeper := aroundSingle(func(_ lock.Config, try func() (lock.Lease, error)) (lock.Lease, error) {
-		if time.Now().Before(*wakes.Load()) {
-			return nil, errors.New("not ready")
-		}
-		return try()
-	})
-	got := play(t, Config{Contender: sleeper, Duration: shortRun, Progress: snooze})
-	assert.Positive(t, got.Checks[Progress])
-}
-
-// mapClient excludes the clients of one process, and never asks a server.
-type mapClient struct{ held *sync.Map }
-
-type mapLease struct {
-	*fakeLease
-	release func()
-}
-
-func (l mapLease) Release(context.Context) error { l.release(); return nil }
-
-func (c mapClient) TryAcquire(_ context.Context, name string) (lock.Lease, error) {
-	if _, held := c.held.LoadOrStore(name, true); held {
-		return nil, lock.ErrHeld
-	}
-	return mapLease{&fakeLease{ctx: context.Background()}, func() { c.held.Delete(name) }}, nil
-}
-
-func (mapClient) Close() error { return nil }
 
 func TestALockThatIgnoresTheServersDoesNotPass(t *testing.T) {
 	t.Parallel()
 	testfleet.Backend(t)
-	client := mapClient{new(sync.Map)}
-	c := lock.Contender{Name: "map", Open: func(lock.Config) (lock.Client, error) { return client, nil }}
-	_, err := Run(t.Context(), Config{Contender: c, Duration: minDuration})
-	assert.ErrorContains(t, err, "no key on the servers")
+	var held sync.Map
+	inProcess := fake(func(name string, _ int, _ bool) (lock.Lease, error) {
+		if _, taken := held.LoadOrStore(name, true); taken {
+			return nil, lock.ErrHeld
+		}
+		return locks.Release(func(context.Context) error { held.Delete(name); return nil }), nil
+	})
+	_, err := runSchedule(t.Context(), Config{Contender: inProcess.contender(), OneServer: true, Duration: minDuration}, nil)
+	assert.ErrorIs(t, err, lock.ErrUnused)
 }
 
-// To its clients, a node that gets no processor time is one under CLIENT PAUSE.
-func TestAStalledMachineIsNotBlamedOnTheLock(t *testing.T) {
+// To its clients, a node that gets no processor time is one under CLIENT PAUSE. This one
+// stays so for longer than the faults and the patience after them.
+func TestAStarvedRunSaysSoAndBlamesNobody(t *testing.T) {
 	t.Parallel()
-	const patience = 6 * time.Second
+	testfleet.Backend(t)
+	const patience = 4 * time.Second
 	var stall sync.Once
 	c := aroundSingle(func(cfg lock.Config, try func() (lock.Lease, error)) (lock.Lease, error) {
 		stall.Do(func() {
 			node := redis.NewClient(&redis.Options{Addr: cfg.Addrs[0]})
 			defer node.Close()
-			assert.NoError(t, node.ClientPause(t.Context(), minDuration+patience+ttl).Err())
+			assert.NoError(t, node.ClientPause(t.Context(), minEvidence+patience+ttl).Err())
 		})
 		return try()
 	})
-	seed := int64(0)
-	for len(newSchedule(seed, minDuration)) > 0 { // a restart would end the pause
-		seed++
-	}
-	got := play(t, Config{Contender: c, Seed: seed, Duration: minDuration, patience: patience})
-	assert.Zero(t, got.Checks[Progress], got.Findings)
+	_, err := runSchedule(t.Context(), Config{Contender: c, OneServer: true, Duration: minEvidence, patience: patience}, nil)
+	require.ErrorIs(t, err, ErrNoVerdict)
+	assert.ErrorContains(t, err, "starved")
 }

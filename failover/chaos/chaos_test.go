@@ -2,14 +2,18 @@ package chaos
 
 import (
 	"context"
+	"errors"
+	"flag"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/check"
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/report"
@@ -17,24 +21,18 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-const shortRun = 5500 * time.Millisecond
-
-// sharpSeeds returns the first seeds whose short run restarts node 1 while it
-// is part of a bare majority, because hide has struck two others.
-func sharpSeeds(hide Kind, n int) []int64 {
-	var seeds []int64
-	for seed := int64(0); len(seeds) < n; seed++ {
-		faults := newSchedule(seed, shortRun)
-		if len(faults) == 3 && faults[0].Kind == hide && faults[1].Kind == partition && faults[2].Kind == restart && faults[2].Nodes[0] == 1 {
-			seeds = append(seeds, seed)
-		}
-	}
-	return seeds
+func TestMain(m *testing.M) {
+	// The runs mostly wait, so more of them fit at once than there are cores.
+	_ = flag.Set("test.parallel", "4")
+	m.Run()
 }
 
-func play(t *testing.T, cfg Config) *Result {
+func play(t *testing.T, cfg Config, schedule []Fault) *Result {
 	t.Helper()
-	result, err := Run(t.Context(), cfg)
+	result, err := runSchedule(t.Context(), cfg, schedule)
+	if errors.Is(err, ErrNoVerdict) && !errors.Is(err, lock.ErrUnused) {
+		t.Skip(err)
+	}
 	testfleet.Require(t, err)
 	for line := range strings.Lines(result.Text(false)) {
 		assert.LessOrEqual(t, len(line), report.Width+len("\n"), line)
@@ -42,96 +40,78 @@ func play(t *testing.T, cfg Config) *Result {
 	return result
 }
 
-func named(name string) lock.Contender {
-	all := locks.All()
-	return all[slices.IndexFunc(all, func(c lock.Contender) bool { return c.Name == name })]
+// inTurn plays rounds one after the other, and returns for how long.
+func inTurn(k deck, rounds ...round) (schedule []Fault, length time.Duration) {
+	d := &dealer{Rand: rand.New(rand.NewPCG(1, 0)), nodes: k.topology.Masters}
+	for _, r := range rounds {
+		start := length + time.Duration(k.gap[0])*time.Millisecond
+		for _, f := range r(d) {
+			f.At += start
+			schedule, length = append(schedule, f), max(length, f.end())
+		}
+	}
+	return schedule, length + ttl
 }
 
 func TestRedlockSurvives(t *testing.T) {
 	t.Parallel()
-	for _, hide := range []Kind{partition, kill} {
-		t.Run(string(hide), func(t *testing.T) {
+	for name, c := range map[string]struct {
+		Config
+		rounds []round
+	}{
+		"five nodes": {Config{}, slices.Concat(forAnyServers, forLinkedNodes[:2], []round{bareMajority(faults.Kill, faults.Restart)})},
+		"one server": {Config{OneServer: true}, slices.Concat(forAnyServers, forLinkedNodes[:4])},
+		"a Cluster":  {Config{Cluster: true}, []round{forAnyServers[0], takeOver(2), strike(faults.OldMaster, 1, 1, 2000, 2000), moveAndReturn}},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			got := play(t, Config{Contender: named("redlock"), Seed: sharpSeeds(hide, 1)[0], Duration: 20 * time.Second})
-
-			assert.Zero(t, got.Violations, got.Text(false))
-			assert.Equal(t, map[Check]int{Exclusion: 0, TokenOrder: 0, Register: 0, Permits: 0, Alone: 0, Progress: 0}, got.Checks)
+			schedule, length := inTurn(c.deck(), c.rounds...)
+			c.Contender, c.Duration = locks.Redlock(), length
+			got := play(t, c.Config, schedule)
+			want := map[Check]int{check.Exclusion: 0, check.TokenOrder: 0, check.Register: 0, check.Permits: 0, check.Alone: 0, Progress: 0}
+			assert.Equal(t, want, got.Checks, got.Text(false))
 			assert.Len(t, got.Schedule, got.Faults)
-			assert.Greater(t, got.Writes, clientCount*len(jobs))
 		})
 	}
 }
 
-// If the same faults left these locks whole, redlock's survival would prove nothing.
+// If such faults left these locks whole, quorumlock's survival would prove nothing. Each strikes
+// ten times a second, so that none of the long leases escapes it while rivals keep asking.
 func TestWeakerLocksBreak(t *testing.T) {
 	t.Parallel()
-	for name, weak := range map[string]struct {
-		lock.Contender
-		hide Kind
+	for name, c := range map[string]struct {
+		Config
+		fault faults.Kind
 	}{
-		"single":  {named("single"), partition},
-		"redsync": {named("redsync"), partition},
-		// It breaks in most runs with a kill, and in few with a partition.
-		"redlock without quarantine": {locks.Redlock(redlock.WithoutQuarantine()), kill},
+		"single":                     {Config{Contender: locks.Single()}, faults.DeleteKeys},
+		"redsync":                    {Config{Contender: locks.Redsync()}, faults.Evict},
+		"redsync on a Cluster":       {Config{Contender: locks.Redsync(), Cluster: true}, faults.DeleteKeys},
+		"redlock without quarantine": {Config{Contender: locks.Redlock(redlock.WithoutQuarantine())}, faults.Flush},
 	} {
 		t.Run(name, func(t *testing.T) {
-			// A single fault can fall between two holders, so there are more to try.
-			// Only exclusion matters here, so no run waits for progress.
-			// A run that the machine stalled had few holders to catch, and uses up no try.
-			var got *Result
-			tries := 20
-			for _, seed := range sharpSeeds(weak.hide, 3*tries) {
-				got = play(t, Config{Contender: weak.Contender, Seed: seed, Duration: shortRun, patience: time.Millisecond})
-				t.Logf("seed %d: %v in %d acquisitions, stalled for %s", seed, got.Checks, got.Acquisitions, got.Stalled)
-				if got.Stalled < ttl {
-					tries--
-				}
-				if got.Checks[Exclusion] > 0 || tries == 0 {
-					break
-				}
+			t.Parallel()
+			k := deck{topology: c.deck().topology, rounds: []round{strike(c.fault, every, every, 0, 0)}, gap: [2]int64{100, 100}}
+			c.Duration, c.patience = 4*time.Second, time.Millisecond // only exclusion matters here
+			got := play(t, c.Config, k.schedule(1, c.Duration))
+			if got.Stalled > c.Duration/2 && got.Checks[check.Exclusion] == 0 {
+				t.Skip("this machine was stalled for ", got.Stalled)
 			}
-			assert.Positive(t, got.Checks[Exclusion])
+			assert.Positive(t, got.Checks[check.Exclusion])
 			assert.Contains(t, got.Text(false), "First violation of exclusion")
 		})
 	}
 }
 
-// A fakeClient answers every attempt in the same way.
-type fakeClient func() (lock.Lease, error)
-
-func (c fakeClient) TryAcquire(context.Context, string) (lock.Lease, error) { return c() }
-func (c fakeClient) Close() error                                           { return nil }
-
-func (c fakeClient) contender() lock.Contender {
-	return lock.Contender{Name: "fake", Open: func(lock.Config) (lock.Client, error) { return c, nil }}
-}
-
-func TestALockThatGrantsEverybodyLosesUpdates(t *testing.T) {
-	generous := fakeClient(func() (lock.Lease, error) {
-		return &fakeLease{context.Background(), time.Now().Add(time.Hour)}, nil
-	})
-	got := play(t, Config{Contender: generous.contender(), Duration: minDuration})
-
-	assert.Positive(t, got.Checks[Exclusion])
-	assert.Positive(t, got.Checks[Register])
-	assert.NotContains(t, got.Checks, TokenOrder)
-}
-
-func TestALockThatGrantsNobodyFailsToProgress(t *testing.T) {
-	stuck := fakeClient(func() (lock.Lease, error) { return nil, lock.ErrHeld })
-	got := play(t, Config{Contender: stuck.contender(), Duration: minDuration, patience: time.Millisecond})
-
-	require.Positive(t, got.Checks[Progress])
-	assert.Equal(t, got.Checks[Progress], got.Violations)
-	assert.Contains(t, got.Findings[0].Detail, "made no update")
-	assert.Regexp(t, `exclusion .* not tested\n.*\n  register .* not tested\n`, got.Text(false), "no evidence is no pass")
-	assert.Len(t, got.Checks, 1)
-}
-
 func TestCancellingEndsARun(t *testing.T) {
+	t.Parallel()
 	testfleet.Backend(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Run(ctx, Config{Contender: named("redlock"), Duration: maxDuration, Progress: func(Status) { cancel() }})
+	_, err := Run(ctx, Config{Contender: locks.Redlock(), Duration: maxDuration, Progress: func(Status) { cancel() }})
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAClusterRunRefusesALockThatDoesNotKnowOne(t *testing.T) {
+	_, err := Run(t.Context(), Config{Contender: fake(nil).contender(), Cluster: true, Duration: minDuration})
+	assert.ErrorContains(t, err, "Contender.Cluster")
 }

@@ -3,20 +3,28 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // A nemesis plays a schedule on a fleet. It knows nothing of the clients' lock.
 type nemesis struct {
-	fleet    *faults.Fleet             // the lock's nodes, and last the register's server
-	links    [clientCount][]*link.Link // from each client to each of them
+	fleet    *servers.Fleet
+	register servers.Server
+	links    [clientCount][]*link.Link // from each client to the register, and then to each node
 	schedule []Fault
 }
+
+// voteSlots are quorumlock's, one in each shard. Only they move, so the slot after each
+// always tells where its shard is.
+var voteSlots = []int{2730, 8192, 13653}
 
 // A step is the start or the end of a fault.
 type step struct {
@@ -27,7 +35,7 @@ type step struct {
 
 // play injects and heals every fault, and calls began as each one starts. When
 // it falls behind, it shortens no gap by more than a tenth: catching up at once
-// would push restarts closer together than the lock's conditions allow.
+// would push a wipe closer to a clock's jump than the guarantee allows.
 func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 	var steps []step
 	for i, f := range n.schedule {
@@ -41,7 +49,7 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 	start := time.Now()
 	actual := start
 	for _, s := range steps {
-		if !sleep(ctx, max(s.at-time.Since(start), (s.at-planned)*9/10-time.Since(actual))) {
+		if !proc.Sleep(ctx, max(s.at-time.Since(start), (s.at-planned)*9/10-time.Since(actual))) {
 			return ctx.Err()
 		}
 		planned, actual = s.at, time.Now()
@@ -65,40 +73,51 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 	return nil
 }
 
+// inject finds the servers and links that f has numbers for.
 func (n *nemesis) inject(ctx context.Context, f Fault) (faults.Heal, error) {
-	if _, onRegister := ofRegister[f.Kind]; onRegister || n.fleet.Cluster == nil {
-		return n.fleet.Inject(ctx, n.aim(f))
+	aimed, nodes := faults.Fault{Kind: f.Kind, Delay: f.Delay, Keys: longKeys, Links: n.linksOf(f)}, f.Nodes
+	switch f.Kind {
+	case lostAcks:
+		aimed.Kind = faults.LostReplies
+	case faults.Reshard:
+		aimed.Slot, nodes = voteSlots[f.Nodes[0]-1], []int{f.To}
 	}
-	aimed, err := n.aimAtCluster(ctx, f)
-	if err != nil {
-		return nil, err
+	for _, node := range nodes {
+		victims, err := n.victims(ctx, f.Kind, node)
+		if err != nil {
+			return nil, err
+		}
+		aimed.Servers = append(aimed.Servers, victims...)
 	}
-	return n.fleet.Inject(ctx, aimed)
+	return faults.Inject(ctx, aimed)
 }
 
-// registerAt is the index of the register's server, and so the number of the lock's servers.
-func (n *nemesis) registerAt() int { return len(n.fleet.Servers) - 1 }
-
-// aim finds the servers and links that f has numbers for.
-func (n *nemesis) aim(f Fault) faults.Fault {
-	aimed, targets := faults.Fault{Kind: faults.Kind(f.Kind), Delay: f.Delay}, f.Nodes
-	if kind, ok := ofRegister[f.Kind]; ok {
-		aimed.Kind, targets = kind, []int{n.registerAt() + 1}
-	}
-	for _, target := range targets {
-		aimed.Servers = append(aimed.Servers, n.fleet.Servers[target-1])
-		for _, client := range f.Clients {
-			aimed.Links = append(aimed.Links, n.links[client-1][target-1])
+func (n *nemesis) linksOf(f Fault) (links []*link.Link) {
+	for _, client := range f.Clients {
+		if len(f.Nodes) == 0 {
+			links = append(links, n.links[client-1][0])
+		}
+		for _, node := range f.Nodes {
+			links = append(links, n.links[client-1][node])
 		}
 	}
-	return aimed
+	return links
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+func (n *nemesis) victims(ctx context.Context, kind faults.Kind, node int) ([]servers.Server, error) {
+	if n.fleet.Cluster == nil {
+		return n.fleet.Masters[node-1 : node], nil
 	}
-	return ctx.Err() == nil
+	master, err := n.fleet.Cluster.Master(ctx, voteSlots[node-1]+1)
+	if err != nil || !slices.Contains([]faults.Kind{faults.ReplicaLag, faults.Failover, faults.Takeover, faults.OldMaster}, kind) {
+		return []servers.Server{master}, err
+	}
+	replicas, err := n.fleet.Cluster.Replicas(ctx, master)
+	switch {
+	case len(replicas) == 0:
+		return nil, errors.Join(fmt.Errorf("shard %d has no replica", node), err)
+	case kind == faults.OldMaster:
+		return []servers.Server{master, replicas[0]}, nil
+	}
+	return []servers.Server{replicas[0]}, nil
 }

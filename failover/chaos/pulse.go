@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const (
@@ -23,10 +24,10 @@ type pulse struct {
 }
 
 // beat returns the time that it took, or 0 if the machine was stalled.
-func (p *pulse) beat(ctx context.Context, servers []servers.Server) time.Duration {
+func (p *pulse) beat(ctx context.Context, unharmed ...servers.Server) time.Duration {
 	start := time.Now()
-	sleep(ctx, pulsePeriod)
-	for _, s := range servers {
+	proc.Sleep(ctx, pulsePeriod)
+	for _, s := range unharmed {
 		_ = s.Client().Ping(ctx) // only the wait matters
 	}
 	took := time.Since(start)

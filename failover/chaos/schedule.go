@@ -2,185 +2,95 @@ package chaos
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
-const (
-	nodeCount   = 5
-	clientCount = 4
+// lostAcks is faults.LostReplies between clients and the register. faults.LateWrites strikes there too.
+const lostAcks faults.Kind = "lost-acks"
 
-	// The TTL is short so that leases run out and nodes rejoin many times a minute.
-	ttl         = time.Second
-	rejoinDelay = ttl
+// A Fault is one entry of the schedule. Nodes and clients count from 1. In a Cluster,
+// the nodes are shards, and mean whichever member has the role just then.
+type Fault struct {
+	Kind    faults.Kind   `json:"kind"`
+	At      time.Duration `json:"at_ns"`
+	For     time.Duration `json:"for_ns"`
+	Nodes   []int         `json:"nodes,omitempty"` // none for a fault of the register's links
+	Clients []int         `json:"clients,omitempty"`
+	Delay   time.Duration `json:"delay_ns,omitempty"` // each way, or a clock's step
+	To      int           `json:"to,omitempty"`       // the shard that a slot moves to
+}
 
-	longestFault = 1500 * time.Millisecond
+func (f Fault) end() time.Duration { return f.At + f.For }
 
-	// The lock's promise ends if all nodes are new or wiped within one rejoin
-	// delay, since that is what a new fleet looks like. A node's age counts from
-	// its first contact, which a fault can put off; the rest is slack for a slow machine.
-	wipeWindow = rejoinDelay + longestFault + 500*time.Millisecond
-)
+func (f Fault) String() string {
+	s := string(f.Kind)
+	if f.Delay > 0 {
+		s += " " + f.Delay.String()
+	}
+	s += list(" node", f.Nodes) + list(" client", f.Clients)
+	if f.To > 0 {
+		s += fmt.Sprint(" to node ", f.To)
+	}
+	if f.For > 0 {
+		s += fmt.Sprintf(" for %s", f.For)
+	}
+	return s
+}
 
-// newSchedule returns the faults of a run in order of their start. It depends on
+func list(noun string, numbers []int) string {
+	if len(numbers) == 0 {
+		return ""
+	}
+	sorted := strings.Trim(fmt.Sprint(slices.Sorted(slices.Values(numbers))), "[]")
+	return noun + " " + strings.ReplaceAll(sorted, " ", ",")
+}
+
+// A deck is a topology and the rounds of faults that suit it.
+type deck struct {
+	topology servers.Topology
+	rounds   []round
+	gap      [2]int64 // the least and the most milliseconds between rounds
+}
+
+// A round returns overlapping faults, timed from its own start. It harms no node in two ways at once.
+type round func(*dealer) []Fault
+
+// schedule returns the faults of a run in order of their start. It depends on
 // nothing but its arguments, and a shorter run is a prefix of a longer one.
 //
-// Rounds of overlapping faults are dealt from a shuffled deck instead of drawn
-// independently, so that no seed leaves a kind of round out for long.
-func newSchedule(seed int64, length time.Duration) []Fault {
-	d := &dealer{Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-	faults := []Fault{}
-	var now time.Duration
-	var wiped lastWipes // At zero, every node is new.
-	for {
-		round := deal(d, &d.rounds, rounds)(d)
-		now += d.millis(150, 450)
-		for !wiped.allows(round, now) {
-			now += 100 * time.Millisecond
-		}
-		start := now
+// Rounds are dealt from the shuffled deck instead of drawn independently, so that
+// no seed leaves a kind of round out for long.
+func (k deck) schedule(seed int64, length time.Duration) []Fault {
+	d := &dealer{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), nodes: k.topology.Masters}
+	schedule := []Fault{}
+	for now := time.Duration(0); ; {
+		start := now + d.millis(k.gap[0], k.gap[1])
+		round := deal(d, &d.rounds, k.rounds)(d)
 		for i := range round {
 			round[i].At += start
 			now = max(now, round[i].end())
-			wiped.note(round[i])
 		}
 		if now > length {
-			return faults
+			return schedule
 		}
 		slices.SortStableFunc(round, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
-		faults = append(faults, round...)
-	}
-}
-
-// lastWipes holds when each node last came up without its data.
-type lastWipes [nodeCount]time.Duration
-
-func (w *lastWipes) note(f Fault) {
-	if f.wipes() {
-		for _, n := range f.Nodes {
-			w[n-1] = max(w[n-1], f.end())
-		}
-	}
-}
-
-// allows reports whether some node keeps old data through a round that begins at start.
-func (w *lastWipes) allows(round []Fault, start time.Duration) bool {
-	after := *w
-	for _, f := range round {
-		f.At += start
-		after.note(f)
-	}
-	return after == *w || slices.Min(after[:]) <= start-wipeWindow
-}
-
-// A round returns faults timed from its own start. It harms no node in two
-// ways at once, and spares at least one node's data.
-type round func(*dealer) []Fault
-
-var rounds = []round{
-	restartFirstNode, restartFirstNode,
-	bareMajority(kill, restart), bareMajority(partition, restart), bareMajority(partition, staleRestart),
-	noisy(nodeFault(kill, 1, 3)),
-	noisy(nodeFault(freeze, 1, 3)),
-	noisy(nodeFault(staleRestart, 1, 4)),
-	noisy(restartSeveral),
-	noisy(isolateClient),
-	noisy(splitViews),
-	noisy(registerFault(lateWrites)),
-	noisy(registerFault(lostAcks)),
-}
-
-// restartFirstNode strikes the only node of a one-node lock, after a calm in
-// which its keys have found holders.
-func restartFirstNode(d *dealer) []Fault {
-	return []Fault{{Kind: restart, At: d.millis(300, 500), Nodes: []int{1}}}
-}
-
-// bareMajority hides two nodes for over a TTL, so that every lease rests on the
-// other three. One of those forgets them just as the two come back. Unless it
-// is kept from voting, it makes a second majority with them.
-//
-// Half of the clients are cut off at that moment. Otherwise a holder's renewal
-// would mostly put its keys back before anybody else could take them.
-func bareMajority(hide, forget Kind) round {
-	return func(d *dealer) []Fault {
-		nodes, hidden := d.pick(nodeCount, nodeCount, nodeCount), d.millis(1000, 1300)
-		wipe := Fault{Kind: forget, At: hidden, Nodes: nodes[2:3]}
-		if forget == staleRestart {
-			wipe.At, wipe.For = 0, hidden
-		}
-		absence := Fault{Kind: hide, For: hidden + time.Millisecond, Nodes: nodes[:2]}
-		if hide == partition {
-			absence.Clients = d.pick(clientCount, clientCount, clientCount)
-		}
-		cutOff := Fault{Kind: partition, At: hidden - time.Millisecond, For: ttl * 3 / 4, Nodes: nodes, Clients: d.pick(clientCount, 2, 2)}
-		return []Fault{wipe, absence, cutOff}
-	}
-}
-
-func nodeFault(kind Kind, fewest, most int) round {
-	return func(d *dealer) []Fault {
-		return []Fault{{Kind: kind, For: d.span(), Nodes: d.pick(nodeCount, fewest, most)}}
-	}
-}
-
-// restartSeveral rolls through the nodes faster than they can rejoin.
-func restartSeveral(d *dealer) []Fault {
-	var faults []Fault
-	for _, n := range d.pick(nodeCount, 2, nodeCount-1) {
-		faults = append(faults, Fault{Kind: restart, At: d.millis(0, 600), Nodes: []int{n}})
-	}
-	return faults
-}
-
-// isolateClient keeps one client from a majority until its leases have run out.
-func isolateClient(d *dealer) []Fault {
-	return []Fault{{Kind: partition, For: longestFault, Nodes: d.pick(nodeCount, 3, nodeCount), Clients: d.pick(clientCount, 1, 1)}}
-}
-
-// splitViews leaves each client a majority of its own.
-func splitViews(d *dealer) []Fault {
-	var faults []Fault
-	for c := range clientCount {
-		faults = append(faults, Fault{Kind: partition, For: d.span(), Nodes: d.pick(nodeCount, 2, 2), Clients: []int{c + 1}})
-	}
-	return faults
-}
-
-func registerFault(kind Kind) round {
-	return func(d *dealer) []Fault {
-		return []Fault{{Kind: kind, For: d.millis(700, 1200), Clients: d.pick(clientCount, 1, 2)}}
-	}
-}
-
-var noise = []Kind{partition, delay, lateRequests, lostReplies, cut}
-
-// noisy lays one or two faults of random links over a round.
-func noisy(r round) round {
-	return func(d *dealer) []Fault {
-		faults := r(d)
-		for range 1 + d.IntN(2) {
-			f := Fault{Kind: deal(d, &d.noise, noise), For: d.span(), Nodes: d.pick(nodeCount, 1, 3), Clients: d.pick(clientCount, 1, clientCount)}
-			if f.Kind == delay {
-				f.Delay = d.millis(5, 300)
-			}
-			// It ends with the longest fault at the latest.
-			f.At = min(d.millis(0, 600), longestFault-f.For)
-			if f.Kind == cut {
-				f.For = 0
-			}
-			faults = append(faults, f)
-		}
-		return faults
+		schedule = append(schedule, round...)
 	}
 }
 
 // A dealer makes a schedule's random choices.
 type dealer struct {
 	*rand.Rand
+	nodes  int
 	rounds []round // what is left of each deck
-	noise  []Kind
+	noise  []faults.Kind
 }
 
 // deal takes the next card, and shuffles the full deck when none is left.
@@ -200,11 +110,11 @@ func (d *dealer) millis(least, most int64) time.Duration {
 }
 
 // span is the length of a fault: some outlast the TTL, and most do not.
-func (d *dealer) span() time.Duration { return d.millis(200, longestFault.Milliseconds()) }
+func (d *dealer) span() time.Duration { return d.millis(200, longestFault) }
 
-// pick returns from fewest to most of the numbers 1 to n, in random order.
+// pick returns from fewest to most of the numbers 1 to n, as far as there are that many, in random order.
 func (d *dealer) pick(n, fewest, most int) []int {
-	picked := d.Perm(n)[:fewest+d.IntN(most-fewest+1)]
+	picked := d.Perm(n)[:min(n, fewest+d.IntN(most-fewest+1))]
 	for i := range picked {
 		picked[i]++
 	}

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -9,81 +10,63 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
-	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 func TestASeedRepeatsItsSchedule(t *testing.T) {
-	long, short := newSchedule(7, 10*time.Minute), newSchedule(7, 40*time.Second)
-	assert.Equal(t, long, newSchedule(7, 10*time.Minute))
+	long, short := fiveNodesDeck.schedule(7, 10*time.Minute), fiveNodesDeck.schedule(7, 40*time.Second)
+	assert.Equal(t, long, fiveNodesDeck.schedule(7, 10*time.Minute))
 	assert.Equal(t, long[:len(short)], short)
-	assert.NotEqual(t, short, newSchedule(8, 40*time.Second))
+	assert.NotEqual(t, short, fiveNodesDeck.schedule(8, 40*time.Second))
 	assert.GreaterOrEqual(t, len(long), 300)
 }
 
 func TestEverySeedHasEveryFaultIn40Seconds(t *testing.T) {
-	all := []Kind{kill, restart, staleRestart, freeze, partition, delay, lateRequests, lostReplies, cut, lateWrites, lostAcks}
-	for seed := range int64(300) {
-		faults := newSchedule(seed, 40*time.Second)
-		require.GreaterOrEqual(t, len(faults), 15, "seed %d", seed)
-		kinds, firstNode := map[Kind]bool{}, 0
-		for _, f := range faults {
-			kinds[f.Kind] = true
-			require.LessOrEqual(t, f.end(), 40*time.Second, "seed %d", seed)
-			if f.Kind == restart && slices.Contains(f.Nodes, 1) {
-				firstNode++
+	all := slices.Concat(noise, []faults.Kind{
+		faults.Kill, faults.Restart, faults.StaleRestart, faults.Freeze, faults.LateWrites, lostAcks,
+		faults.Evict, faults.DeleteKeys, faults.Flush, faults.ClockJump,
+	})
+	for _, k := range []deck{fiveNodesDeck, oneServerDeck} {
+		for seed := range int64(300) {
+			kinds := map[faults.Kind]bool{}
+			for _, f := range k.schedule(seed, 40*time.Second) {
+				kinds[f.Kind] = true
+				require.LessOrEqual(t, f.end(), 40*time.Second, "seed %d", seed)
 			}
+			require.ElementsMatch(t, all, slices.Collect(maps.Keys(kinds)), "seed %d", seed)
 		}
-		require.Len(t, kinds, len(all), "seed %d", seed)
-		require.GreaterOrEqual(t, firstNode, 2, "seed %d must break a one-node lock", seed)
 	}
 }
 
-func TestSchedulesStayInsideTheLocksConditions(t *testing.T) {
-	require.LessOrEqual(t, ttl, rejoinDelay)
-	for seed := range int64(30) {
-		// The first fault stands for the start, when every node is new.
-		ofNodes := []Fault{{Kind: restart, Nodes: []int{1, 2, 3, 4, 5}}}
-		for _, f := range newSchedule(seed, 10*time.Minute) {
-			require.LessOrEqual(t, f.For, longestFault)
-			if len(f.Clients) == 0 {
-				ofNodes = append(ofNodes, f)
-			}
-		}
-		for i, f := range ofNodes[1:] {
-			wiped := map[int]bool{}
-			for j, other := range ofNodes {
-				shared := slices.ContainsFunc(f.Nodes, func(n int) bool { return slices.Contains(other.Nodes, n) })
-				if j != i+1 && shared && other.At <= f.end() && f.At <= other.end() {
-					t.Fatalf("seed %d: %s meets %s", seed, f, other)
-				}
-				if other.wipes() && other.end() <= f.end() && other.end() > f.end()-wipeWindow {
-					for _, n := range other.Nodes {
-						wiped[n] = true
+// The guarantee excepts a clock's jump together with a wipe of every node.
+func TestNoOtherHarmToANodeComesNearAClockJump(t *testing.T) {
+	for _, k := range []deck{fiveNodesDeck, oneServerDeck, clusterDeck} {
+		for seed := range int64(30) {
+			schedule := k.schedule(seed, 10*time.Minute)
+			for _, jump := range schedule {
+				for _, f := range schedule {
+					near := f.end() > jump.At-jump.Delay && f.At < jump.end()+jump.Delay
+					if jump.Kind == faults.ClockJump && f.Kind != faults.ClockJump && len(f.Nodes) > 0 && near {
+						t.Fatalf("seed %d: %s at %s is near the jump at %s", seed, f, f.At, jump.At)
 					}
 				}
-			}
-			if f.wipes() {
-				require.Less(t, len(wiped), nodeCount, "seed %d: %s at %s", seed, f, f.At)
 			}
 		}
 	}
 }
 
 func TestAFaultHitsOnlyTheLinksThatItNames(t *testing.T) {
-	n := nemesis{fleet: &faults.Fleet{Servers: make([]servers.Server, nodeCount+1)}}
+	var n nemesis
 	for client := range n.links {
-		for range n.fleet.Servers {
+		for range 6 {
 			n.links[client] = append(n.links[client], new(link.Link))
 		}
 	}
 	for want, f := range map[*link.Link]Fault{
-		n.links[1][2]:         {Kind: lostReplies, Clients: []int{2}, Nodes: []int{3}},
-		n.links[3][nodeCount]: {Kind: lostAcks, Clients: []int{4}},
+		n.links[1][3]: {Kind: faults.LostReplies, Clients: []int{2}, Nodes: []int{3}},
+		n.links[3][0]: {Kind: lostAcks, Clients: []int{4}},
 	} {
-		aimed := n.aim(f)
-		assert.Equal(t, faults.LostReplies, aimed.Kind)
-		require.Len(t, aimed.Links, 1)
-		assert.Same(t, want, aimed.Links[0])
+		require.Len(t, n.linksOf(f), 1)
+		assert.Same(t, want, n.linksOf(f)[0])
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/check"
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
@@ -14,11 +16,11 @@ var promises = []struct {
 	check Check
 	text  string
 }{
-	{Exclusion, "no two leases of a name were valid at once"},
-	{TokenOrder, "tokens were unique and rose"},
-	{Register, "the protected register was linearizable"},
-	{Permits, "no more leases than permits were valid"},
-	{Alone, "a holder of all permits was alone"},
+	{check.Exclusion, "no two leases of a name were valid at once"},
+	{check.TokenOrder, "tokens were unique and rose"},
+	{check.Register, "no update of the protected register was lost"},
+	{check.Permits, "no more leases than permits were valid"},
+	{check.Alone, "a holder of all permits was alone"},
 	{Progress, "after healing, every worker made an update"},
 }
 
@@ -26,9 +28,11 @@ var promises = []struct {
 func (r *Result) Text(colour bool) string {
 	p := report.Palette{Colour: colour}
 	var b strings.Builder
-	name := r.Lock
+	name := r.title
 	if r.Cluster {
 		name += " on a Cluster"
+	} else if r.OneServer {
+		name += " on one server"
 	}
 	fmt.Fprintln(&b, p.Bold(fmt.Sprintf("%s, %d clients, seed %d, %s", name, clientCount, r.Seed, r.Duration)))
 	fmt.Fprintf(&b, "\n%d acquisitions, %d writes, and %d writes that got no answer\n", r.Acquisitions, r.Writes, r.Unanswered)
@@ -41,9 +45,9 @@ func (r *Result) Text(colour bool) string {
 		n, applies := r.Checks[promise.check]
 		verdict := p.Good("ok")
 		switch {
-		case !applies && promise.check == TokenOrder:
+		case !applies && promise.check == check.TokenOrder:
 			verdict = p.Dim("no tokens")
-		case r.PermitGrants == 0 && (promise.check == Permits || promise.check == Alone):
+		case r.PermitGrants == 0 && (promise.check == check.Permits || promise.check == check.Alone):
 			continue
 		case !applies:
 			verdict = p.Warn("not tested")
@@ -57,7 +61,7 @@ func (r *Result) Text(colour bool) string {
 }
 
 func (r *Result) faultCounts() string {
-	counts := map[Kind]int{}
+	counts := map[faults.Kind]int{}
 	for _, f := range r.Schedule {
 		counts[f.Kind]++
 	}

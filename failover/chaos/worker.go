@@ -6,49 +6,64 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// A job is a lock name and the way it is used.
+// A job is a lock name and the way in which one worker of each client uses it.
 type job struct {
 	name              string
-	workers           int // in each client
-	shortest, longest time.Duration
+	shortest, longest time.Duration // of a hold
+	permits           int           // if the job takes one of them, or all
+	allPermits        bool
 }
 
 // Short holds make many hand-overs. Longer ones are there to be caught by a
 // fault, and the longest need renewal.
 var jobs = []job{
-	{"quick-1", 1, 0, 2 * time.Millisecond},
-	{"long-1", 1, ttl, 3 * ttl},
-	{"quick-2", 1, 0, 2 * time.Millisecond},
-	{"long-2", 1, ttl / 2, 2 * ttl},
-	{"quick-3", 1, 0, 2 * time.Millisecond},
-	{"long-3", 1, ttl, 3 * ttl},
-	{"quick-4", 2, 0, 2 * time.Millisecond},
-	{"medium", 1, ttl / 10, ttl / 2},
+	{name: "quick-1", longest: 2 * time.Millisecond},
+	{name: "long-1", shortest: ttl, longest: 3 * ttl},
+	{name: "quick-2", longest: 2 * time.Millisecond},
+	{name: "long-2", shortest: ttl / 2, longest: 2 * ttl},
+	{name: "quick-3", longest: 2 * time.Millisecond},
+	{name: "long-3", shortest: ttl, longest: 3 * ttl},
+	{name: "quick-4", longest: 2 * time.Millisecond},
+	{name: "quick-4", longest: 2 * time.Millisecond},
+	{name: "medium", shortest: ttl / 10, longest: ttl / 2},
+	{name: "pool", longest: ttl * 3 / 4, permits: 2},
+	{name: "pool", longest: ttl / 5, permits: 2, allPermits: true},
 }
 
-// proofOfWork is how long the last update of a long job takes. A lock whose leases
-// are shorter than that is of no use.
-const proofOfWork = ttl / 10
+const (
+	// longKeys matches the keys of the jobs whose leases a fault is likeliest to catch.
+	longKeys = "*long-*"
+	// proofOfWork is how long the last update of a long job takes. A lock whose leases
+	// are shorter than that is of no use.
+	proofOfWork = ttl / 10
+)
 
-var errUnwritten = errors.New("it got the lock, but its write did not go through")
+var errLeaseOver = errors.New("it got the lock, but the lease ended before the work did")
+
+// A semaphore is a [lock.Client] that has permits. Only such a one gets the jobs that need them.
+type semaphore interface {
+	// TryPermits is TryAcquire for one of n permits, or for all of them.
+	TryPermits(ctx context.Context, name string, n int, all bool) (lock.Lease, error)
+}
 
 // A worker takes one lock over and over, and replaces the register under it.
 type worker struct {
 	job
-	client   int
+	lane     string
 	locks    lock.Client
 	register register.Register
-	history  *history
+	room     *room
 	run      *run
 }
 
-// loop returns nil after one whole update that began with all faults healed. If
+// loop returns nil after one whole turn that began with all faults healed. If
 // ctx ends before that, it returns what last stood in the way.
 func (w *worker) loop(ctx context.Context) error {
 	obstacle := errors.New("its attempt never returned")
@@ -58,7 +73,7 @@ func (w *worker) loop(ctx context.Context) error {
 		if last {
 			hold = min(w.shortest, proofOfWork)
 		}
-		err := w.update(ctx, hold, last)
+		err := w.turn(ctx, hold, last)
 		if err == nil && last {
 			return nil
 		}
@@ -70,70 +85,83 @@ func (w *worker) loop(ctx context.Context) error {
 				backOff = min(2*backOff, 2*ttl)
 			}
 		}
-		if w.shortest == 0 {
+		if w.allPermits {
+			pause += between(0, 2*ttl) // or the holders of one permit would hardly ever meet
+		} else if w.shortest == 0 {
 			pause += w.run.pulse.relief()
 		}
-		if !sleep(ctx, pause) {
+		if !proc.Sleep(ctx, pause) {
 			return obstacle
 		}
 	}
 }
 
-func (w *worker) update(ctx context.Context, hold time.Duration, last bool) error {
-	asked := time.Now()
-	lease, err := w.locks.TryAcquire(ctx, w.name)
+func (w *worker) acquire(ctx context.Context) (lock.Lease, error) {
+	if w.permits > 0 {
+		return w.locks.(semaphore).TryPermits(ctx, w.name, w.permits, w.allPermits)
+	}
+	return w.locks.TryAcquire(ctx, w.name)
+}
+
+func (w *worker) turn(ctx context.Context, hold time.Duration, last bool) error {
+	expiry := time.Now().Add(ttl)
+	lease, err := w.acquire(ctx)
 	if err != nil {
 		return err
 	}
-	held := w.history.acquired(w.client, lease, asked)
+	held := &holding{lease, w.lane, expiry}
+	w.room.enter(held, w.job)
 	defer func() {
-		w.history.releasing(held)
+		w.room.leave(held)
 		ctx, cancel := context.WithTimeout(ctx, ttl)
 		defer cancel()
 		_ = lease.Release(ctx) // Under faults it often fails, and the keys expire.
 	}()
-
-	if last && !w.run.usedNodes.Load() && faults.HasKeys(ctx, w.run.fleet.Servers[:w.run.registerAt()]) {
+	if w.permits > 0 {
+		w.run.permitGrants.Add(1)
+		return work(ctx, held, hold)
+	}
+	w.run.acquisitions.Add(1)
+	if last && !w.run.usedNodes.Load() && w.run.fleet.HasKeys(ctx) {
 		w.run.usedNodes.Store(true)
 	}
-	a := access{Client: w.client, Call: w.history.now()}
-	if a.Read, err = w.register.Read(ctx, w.name, lease.Token()); err != nil {
+	return w.update(ctx, held, hold)
+}
+
+// update writes a number that nobody else does, so that a read tells whose write it saw.
+func (w *worker) update(ctx context.Context, held *holding, hold time.Duration) error {
+	read, err := w.register.Read(ctx, w.name, held.Token())
+	if err != nil {
 		return err
 	}
-	a.ReadReturn = w.history.now()
-	if work(ctx, held, hold) {
-		a.Wrote = w.run.values.Add(1)
-		a.Outcome = outcomeOf(w.register.Write(ctx, w.name, lease.Token(), a.Wrote))
+	w.room.access(history.Read, w.lane, read)
+	if err := work(ctx, held, hold); err != nil {
+		return err
 	}
-	a.Return = w.history.now()
-	w.history.accessed(a)
-	if a.Outcome != written {
-		return errUnwritten
+	value := w.run.values.Add(1)
+	w.room.access(history.Sent, w.lane, value)
+	switch err := w.register.Write(ctx, w.name, held.Token(), value); {
+	case errors.Is(err, redlock.ErrFenced):
+		return err
+	case err != nil:
+		w.run.unanswered.Add(1)
+		return err
 	}
+	w.room.access(history.Write, w.lane, value)
+	w.run.writes.Add(1)
 	if !w.run.healed.Load() {
 		w.run.workedInFaults.Store(true)
 	}
 	return nil
 }
 
-func outcomeOf(writeErr error) outcome {
-	switch {
-	case writeErr == nil:
-		return written
-	case errors.Is(writeErr, redlock.ErrFenced):
-		return readOnly
-	default:
-		return unanswered
-	}
-}
-
-// work spends d under the lease as a careful holder would: it stops, and
-// reports false, as soon as the lock no longer vouches for it.
-func work(ctx context.Context, held *holding, d time.Duration) bool {
+// work spends d under the lease as a careful holder would: it stops as soon as the
+// lock no longer vouches for it.
+func work(ctx context.Context, held *holding, d time.Duration) error {
 	done := time.Now().Add(d)
 	for ctx.Err() == nil && held.validAt(time.Now()) {
 		if time.Until(done) <= 0 {
-			return true
+			return nil
 		}
 		select {
 		case <-ctx.Done():
@@ -141,7 +169,7 @@ func work(ctx context.Context, held *holding, d time.Duration) bool {
 		case <-time.After(min(time.Until(done), time.Until(held.validUntil()))):
 		}
 	}
-	return false
+	return errLeaseOver
 }
 
 // between is not seeded: the scheduler reorders the clients in any case.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover"
+	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/scenario"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
@@ -47,7 +48,7 @@ func Run(t *testing.T, c lock.Contender) []failover.Result {
 				if results[i], err = failover.Run(t.Context(), sc.Name, c, failover.Options{}); err != nil {
 					t.Fatal(err)
 				}
-				judge(t, report.NewRun(results[i], c))
+				judge(t, results[i])
 			})
 			return nil
 		})
@@ -56,9 +57,9 @@ func Run(t *testing.T, c lock.Contender) []failover.Result {
 	return slices.DeleteFunc(results, func(r failover.Result) bool { return r.Scenario == "" })
 }
 
-func judge(t *testing.T, r report.Run) {
+func judge(t *testing.T, r failover.Result) {
 	switch {
-	case r.Status == failover.NotRun:
+	case r.Status == history.NotRun:
 		t.Skip(r.Reason)
 	case !r.AsExpected():
 		t.Error("\n" + report.Palette{}.Story(r))

@@ -1,13 +1,12 @@
+// Package faults harms servers, links and processes. Each fault comes with its undoing.
+// Scenarios, chaos runs, the sale, the benchmark and the tests all inject them from here.
 package faults
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
@@ -23,16 +22,21 @@ const (
 	Restart      Kind = "restart"       // SIGKILL, and an empty start at once
 	StaleRestart Kind = "stale-restart" // a snapshot; healing restarts them from it
 	Freeze       Kind = "freeze"        // SIGSTOP
-	ReplicaLag   Kind = "replica-lag"   // replicas get none of their master's later writes
-	ClockJump    Kind = "clock-jump"    // the wall clock steps ahead by Delay
+	Flush        Kind = "flush"         // FLUSHALL
+	Evict        Kind = "evict"         // a memory limit throws out every key that has an expiry
+	DeleteKeys   Kind = "delete-keys"   // those that match Keys
+	ClockJump    Kind = "clock-jump"    // the wall clock steps ahead by Delay; healing steps it back
 	ClockRate    Kind = "clock-rate"    // the wall clock runs at Rate times real time
 )
 
-// The faults of a Cluster, whose Servers are members.
+// The faults whose Servers are replicas, or in a Cluster.
 const (
-	Failover Kind = "failover" // CLUSTER FAILOVER on replicas
-	Takeover Kind = "takeover" // the same with TAKEOVER, which waits for nobody
-	Reshard  Kind = "reshard"  // Slot begins to move to a master; healing ends the move
+	ReplicaLag Kind = "replica-lag" // they get none of their master's later writes
+	Promote    Kind = "promote"     // they become masters, without the writes that were held
+	Failover   Kind = "failover"    // CLUSTER FAILOVER
+	Takeover   Kind = "takeover"    // the same with TAKEOVER, which waits for nobody
+	OldMaster  Kind = "old-master"  // the first is frozen, the second takes over; healing wakes the first
+	Reshard    Kind = "reshard"     // Slot begins to move to a master; healing ends the move
 )
 
 // The faults of Links.
@@ -41,15 +45,18 @@ const (
 	Delay        Kind = "delay"         // by Delay, each way
 	SlowReplies  Kind = "slow-replies"  // by Delay
 	LateRequests Kind = "late-requests" // held back; healing delivers them
+	LateWrites   Kind = "late-writes"   // likewise, but commands that only read get through
 	LateReplies  Kind = "late-replies"  // likewise
 	LostReplies  Kind = "lost-replies"  // the requests run
 	Cut          Kind = "cut"           // the open connections close
 )
 
-// The faults of a client's Process.
+// The faults of a client. A scenario makes the last two itself, so Inject does not know them.
 const (
-	ProcessPause Kind = "process-pause" // SIGSTOP
-	ProcessKill  Kind = "process-kill"  // SIGKILL
+	ProcessPause Kind = "process-pause" // SIGSTOP of Process
+	ProcessKill  Kind = "process-kill"  // SIGKILL of Process
+	SlowWork     Kind = "slow-work"     // its work outlasts the TTL
+	Unreachable  Kind = "unreachable"   // some nodes refuse its connections
 )
 
 // A Fault is a Kind and its victims. It spares those that the Kind is not for.
@@ -61,118 +68,46 @@ type Fault struct {
 	Delay   time.Duration
 	Rate    float64
 	Slot    int
-
-	move *servers.Move
+	Keys    string // a pattern, as for KEYS
 }
 
-// A Heal ends one fault. A fault need not be healed before Close.
+// A Heal ends one fault, and leaves the others in force. A fault need not be healed.
 type Heal func(context.Context) error
 
+func nothingToHeal(context.Context) error { return nil }
+
 // Inject begins a fault, on all of its victims at once. Faults may overlap. One that
-// this platform cannot make gives a *server.UnavailableError.
-func (f *Fleet) Inject(ctx context.Context, fault Fault) (Heal, error) {
-	err := fault.begin(ctx, f.Cluster)
+// this platform cannot make gives a *servers.UnavailableError.
+func Inject(ctx context.Context, f Fault) (Heal, error) {
+	heal, err := f.begin(ctx)
 	if errors.Is(err, errors.ErrUnsupported) {
-		err = &servers.UnavailableError{What: "the fault " + string(fault.Kind), Remedy: "run it on Linux or macOS"}
+		err = &servers.UnavailableError{What: "the fault " + string(f.Kind), Remedy: "run it on Linux or macOS"}
 	}
-	if err != nil {
-		return nil, err
-	}
-	f.active = append(f.active, &fault)
-	return func(ctx context.Context) error {
-		f.active = slices.DeleteFunc(f.active, func(other *Fault) bool { return other == &fault })
-		for _, l := range fault.Links {
-			// A link heals only as a whole, so put back the faults that go on.
-			l.Heal()
-			for _, other := range f.active {
-				if slices.Contains(other.Links, l) {
-					other.harm(l)
-				}
-			}
-		}
-		return fault.end(ctx, f.Cluster)
-	}, nil
+	return heal, err
 }
 
-func (f *Fault) begin(ctx context.Context, cluster *servers.Cluster) error {
+func (f Fault) begin(ctx context.Context) (Heal, error) {
+	if harm, undo := f.serverSteps(); harm != nil {
+		return func(ctx context.Context) error { return f.onEach(ctx, undo) }, f.onEach(ctx, harm)
+	}
+	if effect, ok := f.linkEffect(); ok {
+		return f.onLinks(effect), nil
+	}
 	switch f.Kind {
-	case Kill:
-		return f.each(func(s servers.Server) error { return s.Kill(ctx) })
-	case Restart:
-		return f.each(func(s servers.Server) error { return s.Restart(ctx, servers.Empty) })
-	case StaleRestart:
-		return f.each(func(s servers.Server) error { return s.Snapshot(ctx) })
-	case Freeze:
-		return f.each(func(s servers.Server) error { return s.Pause(ctx) })
-	case ReplicaLag:
-		return f.each(func(s servers.Server) error { return s.(servers.Replica).HoldReplication(ctx) })
-	case ClockJump:
-		return f.each(func(s servers.Server) error { return s.JumpClock(ctx, f.Delay) })
-	case ClockRate:
-		return f.each(func(s servers.Server) error { return s.SetClockRate(ctx, f.Rate) })
-	case Failover:
-		return f.each(func(s servers.Server) error { return s.Promote(ctx) })
-	case Takeover:
-		return f.each(func(s servers.Server) error { return s.(*servers.Member).TakeOver(ctx) })
-	case Reshard:
-		return f.beginReshard(ctx, cluster)
-	case Partition, Delay, SlowReplies, LateRequests, LateReplies, LostReplies, Cut:
+	case Cut:
 		for _, l := range f.Links {
-			f.harm(l)
+			l.Cut()
 		}
-		return nil
+		return nothingToHeal, nil
+	case OldMaster:
+		return replaceFrozenMaster(ctx, f.Servers[0], f.Servers[1])
+	case Reshard:
+		return beginReshard(ctx, f.Slot, f.Servers[0].(*servers.Member))
 	case ProcessPause:
-		return f.Process.Pause()
+		return func(context.Context) error { return f.Process.Resume() }, f.Process.Pause()
 	case ProcessKill:
 		f.Process.Kill()
-		return nil
+		return nothingToHeal, nil
 	}
-	return fmt.Errorf("unknown fault %q", f.Kind)
-}
-
-func (f *Fault) harm(l *link.Link) {
-	switch f.Kind {
-	case Partition:
-		l.Partition()
-	case Delay:
-		l.Delay(link.Both, f.Delay)
-	case SlowReplies:
-		l.Delay(link.Replies, f.Delay)
-	case LateRequests:
-		l.Hold(link.Requests)
-	case LateReplies:
-		l.Hold(link.Replies)
-	case LostReplies:
-		l.Lose(link.Replies)
-	case Cut:
-		l.Cut()
-	}
-}
-
-func (f *Fault) end(ctx context.Context, cluster *servers.Cluster) error {
-	switch f.Kind {
-	case Kill:
-		return f.each(func(s servers.Server) error { return s.Restart(ctx, servers.Empty) })
-	case StaleRestart:
-		return f.each(func(s servers.Server) error { return s.Restart(ctx, servers.FromSnapshot) })
-	case Freeze:
-		return f.each(func(s servers.Server) error { return s.Resume(ctx) })
-	case ReplicaLag:
-		return f.each(func(s servers.Server) error { return s.(servers.Replica).ResumeReplication(ctx) })
-	case ClockRate:
-		return f.each(func(s servers.Server) error { return s.SetClockRate(ctx, 1) })
-	case Reshard:
-		return f.endReshard(ctx, cluster)
-	case ProcessPause:
-		return f.Process.Resume()
-	}
-	return nil
-}
-
-func (f *Fault) each(do func(servers.Server) error) error {
-	var all errgroup.Group
-	for _, s := range f.Servers {
-		all.Go(func() error { return do(s) })
-	}
-	return all.Wait()
+	return nil, fmt.Errorf("unknown fault %q", f.Kind)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
@@ -68,10 +69,54 @@ type withoutSignals struct{ servers.Server }
 func (withoutSignals) Pause(context.Context) error { return errors.ErrUnsupported }
 
 func TestAFaultThatCannotBeMadeIsNamed(t *testing.T) {
-	_, err := new(faults.Fleet).Inject(t.Context(), faults.Fault{Kind: faults.Freeze, Servers: []servers.Server{withoutSignals{}}})
+	_, err := faults.Inject(t.Context(), faults.Fault{Kind: faults.Freeze, Servers: []servers.Server{withoutSignals{}}})
 	require.ErrorAs(t, err, new(*servers.UnavailableError))
 	assert.ErrorContains(t, err, "freeze is not available")
 
-	_, err = new(faults.Fleet).Inject(t.Context(), faults.Fault{Kind: "flood"})
+	_, err = faults.Inject(t.Context(), faults.Fault{Kind: "flood"})
 	assert.ErrorContains(t, err, `unknown fault "flood"`)
+}
+
+func TestHealingOneFaultCutsNoConnection(t *testing.T) {
+	t.Parallel()
+	f := testfleet.Start(t, 1, testfleet.WithLinks())
+	f.Inject(faults.Fault{Kind: faults.Cut, Links: f.Links})
+	conn := f.Clients()[0].(*redis.Client).Conn()
+	defer conn.Close()
+	id := conn.ClientID(t.Context()).Val()
+	f.Inject(faults.Fault{Kind: faults.Delay, Links: f.Links, Delay: time.Millisecond})()
+	after, err := conn.ClientID(t.Context()).Result()
+	require.NoError(t, err)
+	assert.Equal(t, id, after)
+}
+
+func TestLateWritesLetReadsThrough(t *testing.T) {
+	t.Parallel()
+	f := testfleet.Start(t, 1, testfleet.WithLinks())
+	ctx, client := t.Context(), f.Clients()[0]
+	require.NoError(t, client.Set(ctx, "key", "mine", 0).Err())
+	heal := f.Inject(faults.Fault{Kind: faults.LateWrites, Links: f.Links})
+	require.Equal(t, "mine", client.Get(ctx, "key").Val())
+	deleted := make(chan int64)
+	go func() { deleted <- client.Del(ctx, "key").Val() }()
+	require.Eventually(t, func() bool { return f.Links[0].Held(link.Requests) > 0 }, time.Minute, time.Millisecond)
+	assert.Equal(t, "mine", f.Servers[0].Client().Get(ctx, "key").Val())
+	heal()
+	assert.EqualValues(t, 1, <-deleted)
+}
+
+func TestWhatEachLossTakes(t *testing.T) {
+	t.Parallel()
+	f := testfleet.Start(t, 1)
+	ctx, node := t.Context(), f.Servers[0].Client()
+	for kind, left := range map[faults.Kind][]string{
+		faults.Evict: {"marker"}, faults.DeleteKeys: {"marker", "other"}, faults.ClockJump: {"marker", "other"}, faults.Flush: nil,
+	} {
+		require.NoError(t, node.Set(ctx, "marker", 1, 0).Err())
+		require.NoError(t, node.Set(ctx, "lock", 1, time.Hour).Err())
+		require.NoError(t, node.Set(ctx, "other", 1, 3*time.Hour).Err())
+		f.Inject(faults.Fault{Kind: kind, Servers: f.Servers, Keys: "*lock*", Delay: 2 * time.Hour})
+		assert.ElementsMatch(t, left, node.Keys(ctx, "*").Val(), kind)
+	}
+	assert.Equal(t, "2", node.InfoMap(ctx, "stats").Item("Stats", "evicted_keys"))
 }

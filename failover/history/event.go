@@ -1,12 +1,15 @@
-// Package history holds the record of one harness run and the checker that
-// reads a verdict from it. The checker sees events only: it knows neither the
-// scenario nor the lock.
+// Package history holds the record of one harness run: its events, what the servers
+// stored, and what package check found in it.
 //
 // Every instant is a time.Duration since the start of the run, on the monotonic
 // clock. In JSON it is a number of nanoseconds.
 package history
 
-import "time"
+import (
+	"time"
+
+	"github.com/quorumlock/quorumlock/failover/faults"
+)
 
 // Kind says what an Event records. More kinds may be added.
 type Kind string
@@ -18,14 +21,16 @@ const (
 	Fault  Kind = "fault"  // the harness harmed Lane
 	Repair Kind = "repair" // the harness promoted, healed or resumed Lane
 
-	Acquired Kind = "acquired" // the client took the lock and entered its critical section
-	Refused  Kind = "refused"  // an attempt failed; like refusals that follow it are left out
-	GaveUp   Kind = "gave-up"  // the client tried for longer than any lease lasts, in vain
-	Renewed  Kind = "renewed"  // the lease was extended
-	Left     Kind = "left"     // the client left its critical section, or died in it
-	Lost     Kind = "lost"     // the client left because its lock said that the lease was over
+	Acquired  Kind = "acquired"  // the client took the lock and entered its critical section
+	Stillborn Kind = "stillborn" // the client was granted a lease that was over already, and stayed out
+	Refused   Kind = "refused"   // an attempt failed; like refusals that follow it are left out
+	GaveUp    Kind = "gave-up"   // the client tried for longer than a free lock may take, in vain
+	Renewed   Kind = "renewed"   // the lease was extended
+	Left      Kind = "left"      // the client left its critical section, or died in it
+	Lost      Kind = "lost"      // the client left because its lock said that the lease was over
 
 	Read   Kind = "read"   // the client read Value from the shared counter
+	Sent   Kind = "sent"   // the client sent a write of Value, which may take effect without an answer
 	Write  Kind = "write"  // the counter accepted Value
 	Fenced Kind = "fenced" // the counter refused the client, having seen a higher token
 )
@@ -37,9 +42,14 @@ type Event struct {
 	Kind Kind          `json:"kind"`
 	// Text is a clause whose subject is the lane, such as "takes the lock".
 	Text string `json:"text"`
+	// Cause is the fault that a Fault event begins, or that a Repair event ends or completes.
+	Cause faults.Kind `json:"fault,omitempty"`
 
 	Token int64 `json:"token,omitempty"` // the client's fencing token, if its lock has any
 	Value int64 `json:"value,omitempty"` // Read, Write, Fenced
+	// Permits is how many the name has, if the client took one of them or, with AllPermits, all.
+	Permits    int  `json:"permits,omitempty"`
+	AllPermits bool `json:"all_permits,omitempty"`
 	// Held is set on Refused and GaveUp when the lock answered "somebody has it",
 	// as opposed to "too few servers could vote".
 	Held bool `json:"held,omitempty"`

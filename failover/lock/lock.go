@@ -16,6 +16,9 @@ var (
 	// ErrHeld is what TryAcquire wraps when somebody else has the lock. It is how
 	// the checker tells a stuck lock from an unavailable one.
 	ErrHeld = errors.New("the lock is held")
+	// ErrUnused is why a lock that leaves no key gets no verdict. It may exclude the clients
+	// of one process, but no fault of the servers can test it.
+	ErrUnused = errors.New("the lock left no key on the servers that it was given")
 	// ErrNotInstalled is what Deploy wraps, along with what to install, to have
 	// the run skipped.
 	ErrNotInstalled = errors.New("not installed")
@@ -24,6 +27,7 @@ var (
 // Contender is one way to lock. Only Name and Open are required.
 type Contender struct {
 	Name    string
+	Title   string // what text and HTML call it, if not Name
 	Summary string // one line
 	// Quorum asks for five independent Redis masters instead of one.
 	Quorum bool
@@ -44,6 +48,8 @@ type Contender struct {
 	// can face master-failover, holder-crash and process-pause. The context bounds
 	// the start only.
 	Deploy func(context.Context) (Deployment, error)
+	// NeverRenews lets a timeline show where a lease ended, for a lock that keeps no track.
+	NeverRenews bool
 	// MinTTL raises a scenario's TTL, for servers that refuse short leases or take
 	// long to elect a leader.
 	MinTTL time.Duration
@@ -107,6 +113,13 @@ type Config struct {
 	// waiting. A lock may ignore it. Where it is set, many goroutines share the client.
 	// Scenarios leave it 0.
 	MaxWait time.Duration
+	// NewServers is set for the first client of servers that have just been started. No lock is
+	// held there yet, so a lock that has to prepare its servers can do so.
+	NewServers bool
+	// Context ends with the run. Abort ends the run with an error, for a client that has broken
+	// in a way that must not pass for a refusal.
+	Context context.Context         `json:"-"`
+	Abort   context.CancelCauseFunc `json:"-"`
 	// Observe, if not nil, adds detail to the history. A lock need not call it. It
 	// does not block.
 	Observe func(Round) `json:"-"`

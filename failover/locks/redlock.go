@@ -4,21 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// Redlock is this module's lock. Its rejoin delay is the least that is safe, so that a run
+// Redlock is this module's lock. Its rejoin delay is the least that serves the TTL, so that a run
 // can sit out a quarantine: one TTL, plus a Cluster's node timeout. Options in extra come last.
 func Redlock(extra ...redlock.Option) lock.Contender {
 	return lock.Contender{
 		Name:    "redlock",
+		Title:   "quorumlock",
 		Summary: "this library's quorum lock, with a fenced resource",
 		Quorum:  true,
 		Cluster: true,
@@ -27,19 +28,11 @@ func Redlock(extra ...redlock.Option) lock.Contender {
 }
 
 type redlockClient struct {
-	locker   *redlock.Locker
-	nodes    []redis.UniversalClient
+	*redlock.Locker
 	lockOpts []redlock.LockOption
 }
 
 func openRedlock(cfg lock.Config, extra []redlock.Option) (lock.Client, error) {
-	c := &redlockClient{lockOpts: []redlock.LockOption{redlock.WithTTL(cfg.TTL), redlock.WithMaxWait(cfg.MaxWait)}}
-	if cfg.NoRenewal {
-		c.lockOpts = append(c.lockOpts, redlock.WithoutRenewal())
-	}
-	if cfg.Owner != "" {
-		c.lockOpts = append(c.lockOpts, redlock.WithOwner(cfg.Owner))
-	}
 	rejoinDelay := cfg.TTL
 	if cfg.Cluster {
 		rejoinDelay += servers.NodeTimeout
@@ -51,26 +44,36 @@ func openRedlock(cfg lock.Config, extra []redlock.Option) (lock.Client, error) {
 	if cfg.Observe != nil {
 		opts = append(opts, redlock.WithObserver(func(e redlock.Event) { relay(e, cfg.Observe) }))
 	}
-	opts = append(opts, extra...)
-	var err error
-	if cfg.MaxWait > 0 {
-		// Nobody counts the requests of a wait. So this runs more of the library: on
-		// go-redis clients that resend commands.
-		c.locker, err = redlock.Open(addresses(cfg), opts...)
-	} else {
-		c.nodes = dial(cfg)
-		c.locker, err = redlock.New(c.nodes, opts...)
-	}
+	locker, err := redlock.Open(addresses(cfg), append(opts, extra...)...)
 	if err != nil {
-		return nil, errors.Join(err, closeAll(c.nodes))
+		return nil, err
 	}
-	return c, nil
+	if cfg.NewServers {
+		if err := InitRedlock(cfg.Context, locker); err != nil {
+			return nil, errors.Join(err, locker.Close())
+		}
+	}
+	lockOpts := []redlock.LockOption{redlock.WithTTL(cfg.TTL), redlock.WithMaxWait(cfg.MaxWait), redlock.WithOwner(cfg.Owner)}
+	if cfg.NoRenewal {
+		lockOpts = append(lockOpts, redlock.WithoutRenewal())
+	}
+	return redlockClient{locker, lockOpts}, nil
+}
+
+// InitRedlock lets servers that have just been started vote at once. Init needs an answer
+// from every node in one round, which a busy machine can delay.
+func InitRedlock(ctx context.Context, locker *redlock.Locker) error {
+	return proc.Poll(ctx, locker.Init)
 }
 
 // addresses returns cfg's servers as a user would name them.
 func addresses(cfg lock.Config) []string {
-	if cfg.Cluster {
+	switch {
+	case cfg.Cluster:
 		return []string{servers.ClusterURL(cfg.Addrs)}
+	case cfg.SentinelMaster != "":
+		query := url.Values{"master_name": {cfg.SentinelMaster}, "addr": cfg.Addrs[1:]}
+		return []string{"redis+sentinel://" + cfg.Addrs[0] + "?" + query.Encode()}
 	}
 	return cfg.Addrs
 }
@@ -100,21 +103,20 @@ func relay(e redlock.Event, observe func(lock.Round)) {
 	observe(round)
 }
 
-func (c *redlockClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	return c.acquire(ctx, name, c.lockOpts)
+func (c redlockClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
+	return c.acquire(ctx, name)
 }
 
 // TryPermits is TryAcquire for one of n permits, or for all of them.
-func (c *redlockClient) TryPermits(ctx context.Context, name string, n int, all bool) (lock.Lease, error) {
-	share := redlock.WithPermits(n)
+func (c redlockClient) TryPermits(ctx context.Context, name string, n int, all bool) (lock.Lease, error) {
 	if all {
-		share = redlock.WithAllPermits(n)
+		return c.acquire(ctx, name, redlock.WithAllPermits(n))
 	}
-	return c.acquire(ctx, name, append([]redlock.LockOption{share}, c.lockOpts...))
+	return c.acquire(ctx, name, redlock.WithPermits(n))
 }
 
-func (c *redlockClient) acquire(ctx context.Context, name string, opts []redlock.LockOption) (lock.Lease, error) {
-	lease, err := c.locker.Acquire(ctx, name, opts...)
+func (c redlockClient) acquire(ctx context.Context, name string, opts ...redlock.LockOption) (lock.Lease, error) {
+	lease, err := c.Acquire(ctx, name, append(opts, c.lockOpts...)...)
 	switch {
 	case errors.Is(err, redlock.ErrHeld):
 		return nil, fmt.Errorf("%w: %w", lock.ErrHeld, err)
@@ -125,13 +127,11 @@ func (c *redlockClient) acquire(ctx context.Context, name string, opts []redlock
 }
 
 // Quarantines says for how long each node's vote does not count, or nothing if ctx ends.
-func (c *redlockClient) Quarantines(ctx context.Context) []time.Duration {
-	health, _ := c.locker.Check(ctx)
+func (c redlockClient) Quarantines(ctx context.Context) []time.Duration {
+	health, _ := c.Check(ctx)
 	var left []time.Duration
 	for _, n := range health.Nodes {
 		left = append(left, n.Quarantine)
 	}
 	return left
 }
-
-func (c *redlockClient) Close() error { return errors.Join(c.locker.Close(), closeAll(c.nodes)) }

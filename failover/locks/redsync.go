@@ -3,9 +3,7 @@ package locks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-redsync/redsync/v4"
@@ -18,8 +16,6 @@ import (
 )
 
 const redsyncDriftFactor = 0.01 // its default
-
-var errLapsed = errors.New("Until() passed without a successful Extend")
 
 // Redsync is go-redsync with the watchdog that its API leaves to the caller: it
 // extends at a third of the TTL and stops at Until().
@@ -65,7 +61,20 @@ func (c *redsyncClient) TryAcquire(ctx context.Context, name string) (lock.Lease
 	}
 	validity := history.Validity{TTL: ttl, Elapsed: time.Since(start), Drift: time.Duration(float64(ttl) * factor)}
 	observe(c.cfg, lock.Round{Votes: votes, Validity: &validity})
-	return c.watch(mutex), nil
+	lease := NewLease(0, mutex.Until(), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, c.nodeTimeout())
+		defer cancel()
+		_, err := mutex.UnlockContext(ctx)
+		return err
+	})
+	return lease.KeepAlive(c.cfg, func(ctx context.Context) (time.Time, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.nodeTimeout())
+		defer cancel()
+		if extended, err := mutex.ExtendContext(ctx); !extended {
+			return time.Time{}, cmp.Or(err, redsync.ErrExtendFailed)
+		}
+		return mutex.Until(), nil
+	}), nil
 }
 
 // blocked reports whether a quorum answered and somebody's key was in the way.
@@ -99,61 +108,4 @@ func (c watchedConn) SetNX(name, value string, expiry time.Duration) (bool, erro
 	set, err := c.Conn.SetNX(name, value, expiry)
 	*c.vote = voteOf(set, err)
 	return set, err
-}
-
-type redsyncLease struct {
-	client *redsyncClient
-	mutex  *redsync.Mutex // not safe for concurrent use: renew's alone until renewing closes
-	until  atomic.Pointer[time.Time]
-
-	ctx      context.Context
-	end      context.CancelCauseFunc
-	lapse    *time.Timer // apart from renew, whose calls may hang
-	renewing chan struct{}
-}
-
-func (c *redsyncClient) watch(mutex *redsync.Mutex) *redsyncLease {
-	l := &redsyncLease{client: c, mutex: mutex, renewing: make(chan struct{})}
-	l.until.Store(new(mutex.Until()))
-	l.ctx, l.end = context.WithCancelCause(context.Background())
-	l.lapse = time.AfterFunc(time.Until(mutex.Until()), func() { l.end(errLapsed) })
-	go l.renew()
-	return l
-}
-
-func (l *redsyncLease) renew() {
-	defer close(l.renewing)
-	cfg := l.client.cfg
-	for pause := cfg.TTL / 3; !cfg.NoRenewal; {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		ctx, cancel := context.WithTimeout(l.ctx, l.client.nodeTimeout())
-		extended, _ := l.mutex.ExtendContext(ctx) // any failure is tried again until the lease lapses
-		cancel()
-		pause = cfg.TTL / 10
-		if extended && l.lapse.Stop() {
-			until := l.mutex.Until()
-			l.until.Store(&until)
-			l.lapse.Reset(time.Until(until))
-			observe(cfg, lock.Round{Renewal: true, ValidUntil: until})
-			pause = cfg.TTL / 3
-		}
-	}
-}
-
-func (l *redsyncLease) Context() context.Context { return l.ctx }
-func (l *redsyncLease) ValidUntil() time.Time    { return *l.until.Load() }
-func (l *redsyncLease) Token() int64             { return 0 }
-
-func (l *redsyncLease) Release(ctx context.Context) error {
-	l.end(nil)
-	<-l.renewing
-	l.lapse.Stop()
-	ctx, cancel := context.WithTimeout(ctx, l.client.nodeTimeout())
-	defer cancel()
-	_, err := l.mutex.UnlockContext(ctx)
-	return err
 }

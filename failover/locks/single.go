@@ -14,33 +14,19 @@ import (
 
 // Naive is the lock that people write first.
 func Naive() lock.Contender {
-	return lock.Contender{
-		Name:    "naive",
-		Summary: "SETNX, then EXPIRE; released by a bare DEL",
-		Cluster: true,
-		Open:    recipe{take: setThenExpire, free: bareDelete}.open,
-	}
+	return recipe{take: setThenExpire, free: bareDelete}.contender("naive", "SETNX, then EXPIRE; released by a bare DEL")
 }
 
 // Single is the textbook lock on one master. It does not renew.
 func Single() lock.Contender {
-	return lock.Contender{
-		Name:    "single",
-		Summary: "SET NX PX on one master; released by compare-and-delete",
-		Cluster: true,
-		Open:    recipe{take: setWithExpiry, free: compareAndDelete}.open,
-	}
+	return recipe{take: setWithExpiry, free: compareAndDelete}.contender("single", "SET NX PX on one master; released by compare-and-delete")
 }
 
 // SingleWait is Single, holding the lock only once a replica has acknowledged it.
 func SingleWait() lock.Contender {
-	return lock.Contender{
-		Name:         "single-wait",
-		Summary:      "single, then WAIT 1 on the same connection",
-		NeedsReplica: true,
-		Cluster:      true,
-		Open:         recipe{take: setAndWait, free: compareAndDelete}.open,
-	}
+	c := recipe{take: setAndWait, free: compareAndDelete}.contender("single-wait", "single, then WAIT 1 on the same connection")
+	c.NeedsReplica = true
+	return c
 }
 
 // recipe is how a lock on one master is taken and freed.
@@ -114,6 +100,10 @@ func compareAndDelete(ctx context.Context, c claim) error {
 	return c.master.Eval(ctx, script, []string{c.key}, c.value).Err()
 }
 
+func (r recipe) contender(name, summary string) lock.Contender {
+	return lock.Contender{Name: name, Summary: summary, Cluster: true, NeverRenews: true, Open: r.open}
+}
+
 func (r recipe) open(cfg lock.Config) (lock.Client, error) {
 	if cfg.SentinelMaster == "" && !cfg.Cluster && len(cfg.Addrs) != 1 {
 		return nil, fmt.Errorf("a lock on one master needs one address, not %d", len(cfg.Addrs))
@@ -137,18 +127,7 @@ func (s *singleClient) TryAcquire(ctx context.Context, name string) (lock.Lease,
 	case !set:
 		return nil, lock.ErrHeld
 	}
-	return blindLease{c, s.free}, nil
+	return Release(func(ctx context.Context) error { return s.free(ctx, c) }), nil
 }
 
 func (s *singleClient) Close() error { return s.master.Close() }
-
-// blindLease has no token and never learns that it is over.
-type blindLease struct {
-	claim
-	free func(context.Context, claim) error
-}
-
-func (blindLease) Context() context.Context            { return context.Background() }
-func (blindLease) ValidUntil() time.Time               { return time.Time{} }
-func (blindLease) Token() int64                        { return 0 }
-func (l blindLease) Release(ctx context.Context) error { return l.free(ctx, l.claim) }

@@ -78,7 +78,7 @@ func (s scale) x(at time.Duration) float64 {
 
 // span is at least a pixel wide, so that nothing is too short to see.
 func (s scale) span(from, to time.Duration, class, tip string) span {
-	return span{X: s.x(from), Width: max(math.Round(10*(s.x(to)-s.x(from)))/10, 1), Class: class, Tip: Printable(tip)}
+	return span{X: s.x(from), Width: max(math.Round(10*(s.x(to)-s.x(from)))/10, 1), Class: class, Tip: history.Printable(tip)}
 }
 
 // ticks are at most ten multiples of 1, 2 or 5 times a power of ten.
@@ -97,17 +97,17 @@ func (s scale) ticks() []label {
 	return ticks
 }
 
-func newChart(r Run) chart   { return layOut(r, chartWidth) }
-func phoneChart(r Run) chart { return layOut(r, phoneWidth) }
+func newChart(r run) chart   { return layOut(r, chartWidth) }
+func phoneChart(r run) chart { return layOut(r, phoneWidth) }
 
-func layOut(r Run, width float64) chart {
+func layOut(r run, width float64) chart {
 	s := scale{max(r.Duration, 1), width}
 	c := chart{
-		Title: Printable(fmt.Sprintf("%s with %s: %s", r.Scenario, r.Lock, outcome(r))),
+		Title: history.Printable(fmt.Sprintf("%s with %s: %s", r.Scenario, title(r), outcome(r))),
 		Left:  plotLeft, Right: width - plotMargin, Top: plotTop, Bottom: plotTop, Width: width, Ticks: s.ticks(),
 	}
 	for _, lane := range r.Lanes {
-		l := chartLane{Name: Printable(lane.Name), Y: c.Bottom + trackHeight/2, Bars: bars(r, lane.Name, s)}
+		l := chartLane{Name: history.Printable(lane.Name), Y: c.Bottom + trackHeight/2, Bars: bars(r, lane.Name, s)}
 		c.Bottom += trackHeight + l.addEvents(r, lane.Name, s)
 		c.Lanes = append(c.Lanes, l)
 		if lane.Client {
@@ -123,7 +123,7 @@ func layOut(r Run, width float64) chart {
 	return c
 }
 
-func bars(r Run, lane string, s scale) []span {
+func bars(r run, lane string, s scale) []span {
 	var spans []span
 	for _, section := range r.Sections {
 		if section.Client != lane {
@@ -143,14 +143,14 @@ func bars(r Run, lane string, s scale) []span {
 }
 
 // addEvents marks and labels what happened in a lane, and returns the height that the labels need.
-func (l *chartLane) addEvents(r Run, lane string, s scale) (height float64) {
+func (l *chartLane) addEvents(r run, lane string, s scale) (height float64) {
 	renewed := false
 	for _, e := range r.Events {
 		if e.Lane != lane || e.Kind == history.Left { // the end of the bar tells that
 			continue
 		}
 		class := markClass(r, e)
-		l.Marks = append(l.Marks, mark{s.x(e.At), class, Printable(millis(e.At) + ": " + lane + " " + e.Text)})
+		l.Marks = append(l.Marks, mark{s.x(e.At), class, history.Printable(millis(e.At) + ": " + lane + " " + e.Text)})
 		if s.narrow() || e.Kind == history.Renewed && renewed { // the first one's label explains the rest
 			continue
 		}
@@ -173,7 +173,7 @@ func (l *chartLane) addEvents(r Run, lane string, s scale) (height float64) {
 	return height
 }
 
-func markClass(r Run, e history.Event) string {
+func markClass(r run, e history.Event) string {
 	lost := func(l history.LostUpdate) bool { return l.At == e.At && l.Writer == e.Lane }
 	switch e.Kind {
 	case history.Fault, history.Repair, history.Fenced:
@@ -190,7 +190,7 @@ func markClass(r Run, e history.Event) string {
 
 // label starts text at x, or ends it there if it would run off the chart.
 func (s scale) label(x float64, text string) label {
-	text = Printable(text)
+	text = history.Printable(text)
 	if width(text) > maxLabelLetters {
 		text = fmt.Sprintf("%.*s…", maxLabelLetters-1, text)
 	}

@@ -1,34 +1,45 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
 // grid has a row for each scenario and a column for each lock that has a run.
 type grid struct {
-	Locks []string
-	Rows  []gridRow
+	Columns []run // the first run of each lock
+	Rows    []gridRow
+}
+
+func columns(runs []run, first []lock.Contender) (heads []run) {
+	for _, same := range groupBy(runs, func(r run) string { return r.Lock }) {
+		heads = append(heads, same[0])
+	}
+	rank := func(r run) uint {
+		return uint(slices.IndexFunc(first, func(c lock.Contender) bool { return c.Name == r.Lock })) // -1 goes last
+	}
+	slices.SortStableFunc(heads, func(a, b run) int { return cmp.Compare(rank(a), rank(b)) })
+	return heads
 }
 
 type gridRow struct {
 	Scenario, Summary string
-	Cells             []*Run // nil where the pair was not run
+	Cells             []*run // nil where the pair was not run
 }
 
-// newGrid leaves out the runs of other locks, and keeps the order of locks and of runs.
-func newGrid(runs []Run, locks []string) grid {
-	g := grid{Locks: slices.DeleteFunc(slices.Clone(locks), func(lock string) bool {
-		return !slices.ContainsFunc(runs, func(r Run) bool { return r.Lock == lock })
-	})}
+// newGrid leaves out the runs of locks that have no column.
+func newGrid(runs []run, columns []run) grid {
+	g := grid{Columns: columns}
 	for _, same := range byScenario(runs) {
-		row := gridRow{same[0].Scenario, same[0].ScenarioSummary, make([]*Run, len(g.Locks))}
+		row := gridRow{same[0].Scenario, same[0].ScenarioSummary, make([]*run, len(g.Columns))}
 		filled := false
 		for _, r := range same {
-			if i := slices.Index(g.Locks, r.Lock); i >= 0 {
+			if i := slices.IndexFunc(columns, func(c run) bool { return c.Lock == r.Lock }); i >= 0 {
 				row.Cells[i], filled = &r, true
 			}
 		}
@@ -39,10 +50,10 @@ func newGrid(runs []Run, locks []string) grid {
 	return g
 }
 
-func byScenario(runs []Run) [][]Run { return groupBy(runs, func(r Run) string { return r.Scenario }) }
+func byScenario(runs []run) [][]run { return groupBy(runs, func(r run) string { return r.Scenario }) }
 
 // showsData reports whether the state of the data is news.
-func showsData(r Run) bool { return r.Verdict == history.TwoHolders || r.Data == history.Corrupted }
+func showsData(r run) bool { return r.Verdict == history.TwoHolders || r.Data == history.Corrupted }
 
 const (
 	scenarioWidth = 20
@@ -50,14 +61,14 @@ const (
 	locksPerBlock = (Width - scenarioWidth) / cellWidth
 )
 
-// Grid tabulates the verdicts, with the columns in the order of locks.
-func (p Palette) Grid(runs []Run, locks []string) string {
+// Grid tabulates the verdicts, with the columns in the order of WriteHTML.
+func (p Palette) Grid(runs []history.Result, contenders ...lock.Contender) string {
 	var b strings.Builder
-	whole := newGrid(runs, locks)
-	for block := range slices.Chunk(whole.Locks, locksPerBlock) {
+	whole := newGrid(runs, columns(runs, contenders))
+	for block := range slices.Chunk(whole.Columns, locksPerBlock) {
 		var heads []string
-		for _, lock := range block {
-			heads = append(heads, fmt.Sprintf("%.*s", cellWidth-1, Printable(lock)))
+		for _, head := range block {
+			heads = append(heads, fmt.Sprintf("%.*s", cellWidth-1, title(head)))
 		}
 		b.WriteString(p.Bold(gridLine("", heads)) + "\n")
 		for _, row := range newGrid(runs, block).Rows {
@@ -67,19 +78,19 @@ func (p Palette) Grid(runs []Run, locks []string) string {
 	}
 	b.WriteString(p.lines(Wrap("", `Under two-holders stands what became of the data. "-" was not run.`), p.Dim) + "\n")
 	for _, r := range whole.Records() {
-		b.WriteString(Wrap(fmt.Sprintf("%-*s ", cellWidth, Printable(r.Lock)), r.Counts))
+		b.WriteString(Wrap(fmt.Sprintf("%-*s ", cellWidth, r.Lock), r.Counts))
 		for _, note := range r.Notes {
 			b.WriteString(wrapReason(strings.Repeat(" ", cellWidth+1), note))
 		}
 	}
 	for _, r := range runs {
-		b.WriteString(p.lines(Wrap(Printable(r.Scenario+", "+r.Lock+": "), surprise(r)), p.Bad))
+		b.WriteString(p.lines(Wrap(history.Printable(r.Scenario)+", "+title(r)+": ", surprise(r)), p.Bad))
 	}
 	return b.String()
 }
 
 func (p Palette) gridRow(row gridRow) string {
-	line := func(label string, text func(*Run) (string, tone)) string {
+	line := func(label string, text func(*run) (string, tone)) string {
 		cells := make([]string, len(row.Cells))
 		for i, r := range row.Cells {
 			s, t := text(r)
@@ -90,17 +101,17 @@ func (p Palette) gridRow(row gridRow) string {
 		}
 		return ""
 	}
-	return line(row.Scenario, func(r *Run) (string, tone) {
+	return line(row.Scenario, func(r *run) (string, tone) {
 		if r == nil {
 			return "-", neutral
 		}
-		return r.Label(), verdictTone(r.Verdict)
-	}) + line("", func(r *Run) (string, tone) {
+		return Label(*r), verdictTone(r.Verdict)
+	}) + line("", func(r *run) (string, tone) {
 		if r == nil || !showsData(*r) {
 			return "", neutral
 		}
 		return " " + string(r.Data), dataTone(r.Data)
-	}) + line("", func(r *Run) (string, tone) {
+	}) + line("", func(r *run) (string, tone) {
 		if r == nil || surprise(*r) == "" {
 			return "", neutral
 		}
@@ -109,7 +120,7 @@ func (p Palette) gridRow(row gridRow) string {
 }
 
 func gridLine(label string, cells []string) string {
-	line := fmt.Sprintf("%-*s", scenarioWidth, Printable(label))
+	line := fmt.Sprintf("%-*s", scenarioWidth, history.Printable(label))
 	for _, cell := range cells {
 		line += fmt.Sprintf("%-*s", cellWidth, cell)
 	}
@@ -124,26 +135,26 @@ type record struct {
 
 // Records has one for each column.
 func (g grid) Records() []record {
-	records := make([]record, len(g.Locks))
-	for i, lock := range g.Locks {
-		var runs []Run
+	records := make([]record, len(g.Columns))
+	for i, head := range g.Columns {
+		var runs []run
 		for _, row := range g.Rows {
 			if r := row.Cells[i]; r != nil {
 				runs = append(runs, *r)
 			}
 		}
-		records[i] = record{lock, counts(runs, len(g.Rows)), notes(runs)}
+		records[i] = record{title(head), counts(runs, len(g.Rows)), notes(runs)}
 	}
 	return records
 }
 
 // counts accounts for every cell of a column, also for those without a run.
-func counts(runs []Run, cells int) string {
-	done := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return !finished(r) })
-	aborted := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Verdict != "" })
+func counts(runs []run, cells int) string {
+	done := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return !finished(r) })
+	aborted := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Verdict != "" })
 	text := fmt.Sprintf("%d of %d finished", len(done), cells)
 	var verdicts []string
-	for _, same := range groupBy(done, Run.Label) {
+	for _, same := range groupBy(done, Label) {
 		verdicts = append(verdicts, fmt.Sprintf("%d %s", len(same), same[0].Verdict))
 	}
 	if len(done) > 0 {
@@ -156,13 +167,13 @@ func counts(runs []Run, cells int) string {
 		text += fmt.Sprintf(", %d not run", notRun)
 	}
 	if slices.ContainsFunc(runs, showsData) {
-		corrupted := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Data != history.Corrupted })
+		corrupted := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Data != history.Corrupted })
 		text += fmt.Sprintf("; data corrupted in %d", len(corrupted))
 	}
 	return text
 }
 
-func notes(runs []Run) []string {
+func notes(runs []run) []string {
 	var all []string
 	for _, r := range runs {
 		note := r.Reason

@@ -36,14 +36,14 @@ var glyphMeanings = []struct {
 }
 
 // swimLanes draws a run to scale, one row for each client and server.
-func (p Palette) swimLanes(r Run) string {
+func (p Palette) swimLanes(r run) string {
 	rows := laneRows(r)
 	var b strings.Builder
 	var drawn []byte
 	for _, lane := range r.Lanes {
 		row := bytes.TrimRight(rows[lane.Name], " ")
 		drawn = append(drawn, row...)
-		line := fmt.Sprintf("  %-*.*s %s", laneNameWidth, laneNameWidth, Printable(lane.Name), p.glyphs(row))
+		line := fmt.Sprintf("  %-*.*s %s", laneNameWidth, laneNameWidth, history.Printable(lane.Name), p.glyphs(row))
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	margin, end := strings.Repeat(" ", laneMargin), " "+millis(r.Duration)
@@ -58,7 +58,7 @@ func (p Palette) swimLanes(r Run) string {
 	return b.String() + margin + strings.Join(legend, "  ") + "\n"
 }
 
-func laneRows(r Run) map[string][]byte {
+func laneRows(r run) map[string][]byte {
 	rows := map[string][]byte{}
 	for _, lane := range r.Lanes {
 		rows[lane.Name] = bytes.Repeat([]byte{' '}, laneCells+spareCells)

@@ -6,6 +6,9 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
 //go:embed templates
@@ -13,31 +16,33 @@ var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"chart": newChart, "phoneChart": phoneChart, "details": details, "findings": findings, "outcome": outcome, "surprise": surprise,
-	"showsData": showsData, "timestamp": timestamp, "printable": Printable,
+	"showsData": showsData, "timestamp": timestamp, "printable": history.Printable, "title": title, "label": Label, "moral": moral,
 	"verdictTone": verdictTone, "dataTone": dataTone, "eventTone": eventTone,
 }).ParseFS(templateFiles, "templates/*"))
 
-// WriteRuns writes one page that needs no other file and runs no script: the
-// grid, with its columns in the order of locks, and a timeline for each run.
-func WriteRuns(w io.Writer, runs []Run, locks []string) error {
+// WriteHTML writes the page of "redlock-demo matrix --html": a grid of verdicts, and a
+// timeline for each result. It needs no other file and runs no script.
+//
+// The columns of contenders come first. The others, and the rows, are in the order of results.
+func WriteHTML(w io.Writer, results []history.Result, contenders ...lock.Contender) error {
 	return templates.ExecuteTemplate(w, "page.html", struct {
 		Grid      grid
-		Scenarios [][]Run
-	}{newGrid(runs, locks), byScenario(runs)})
+		Scenarios [][]run
+	}{newGrid(results, columns(results, contenders)), byScenario(results)})
 }
 
 // WriteSVG writes the timelines of runs as one picture, one below the other.
-func WriteSVG(w io.Writer, runs []Run) error {
+func WriteSVG(w io.Writer, runs []history.Result) error {
 	const headingHeight, legendHeight = 56, 40
 	type panel struct {
-		Run
+		Run      run
 		Y        float64
 		Findings string
 		Chart    chart
 	}
 	var panels []panel
 	y := 0.0
-	for _, r := range slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return !finished(r) }) {
+	for _, r := range slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return !finished(r) }) {
 		p := panel{r, y, strings.Join(findings(r), " "), newChart(r)}
 		panels = append(panels, p)
 		y += headingHeight + p.Chart.Height

@@ -88,9 +88,9 @@ func renderInChromium(t *testing.T, page []byte, width int) rendered {
 }
 
 func TestPageInChromium(t *testing.T) {
-	runs := []Run{broken(t, "pause", "single"), safe(t, "pause", "redlock"), skipped("pause", "etcd", markup), hostile(t)}
+	runs := []run{broken(t, "pause", "single"), safe(t, "pause", "redlock"), skipped("pause", "etcd", markup), hostile(t)}
 	var page bytes.Buffer
-	require.NoError(t, WriteRuns(&page, runs, []string{"single", "redlock", "etcd", markup}))
+	require.NoError(t, WriteHTML(&page, runs))
 	got := renderInChromium(t, page.Bytes(), 1100)
 
 	t.Run("names stay text", func(t *testing.T) {
@@ -126,9 +126,9 @@ func TestPageInChromium(t *testing.T) {
 
 func TestPageOnAPhoneTellsFinishedAbortedAndNotRunApart(t *testing.T) {
 	output := "the driver died\n  stderr: " + markup + strings.Repeat("x", 300)
-	runs := []Run{broken(t, "pause", "exec"), safe(t, "pause", "redlock"), aborted("crash", "exec", output)}
+	runs := []run{broken(t, "pause", "exec"), safe(t, "pause", "redlock"), aborted("crash", "exec", output)}
 	var page bytes.Buffer
-	require.NoError(t, WriteRuns(&page, runs, []string{"exec", "redlock"}))
+	require.NoError(t, WriteHTML(&page, runs))
 	// Chromium's window has a least width, so the body stands in for the screen.
 	page.WriteString("<style>body { box-sizing: border-box; width: 360px }</style>")
 	got := renderInChromium(t, page.Bytes(), 500)
@@ -145,7 +145,7 @@ func TestPageOnAPhoneTellsFinishedAbortedAndNotRunApart(t *testing.T) {
 
 func TestPictureIsWellFormedWhateverTheNames(t *testing.T) {
 	var picture bytes.Buffer
-	require.NoError(t, WriteSVG(&picture, []Run{safe(t, "pause", "redlock"), skipped("pause", "etcd", "no etcd"), hostile(t)}))
+	require.NoError(t, WriteSVG(&picture, []run{safe(t, "pause", "redlock"), skipped("pause", "etcd", "no etcd"), hostile(t)}))
 
 	var svg struct {
 		XMLName xml.Name `xml:"http://www.w3.org/2000/svg svg"`

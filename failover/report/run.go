@@ -7,39 +7,21 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
-	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
-// Run is a result, with the words that introduce its scenario and its lock.
-type Run struct {
-	failover.Result
-	ScenarioSummary, Lesson, LockSummary string
-}
-
-// NewRun looks up the words for a result of c.
-func NewRun(result failover.Result, c lock.Contender) Run {
-	run := Run{Result: result, LockSummary: c.Summary}
-	for _, s := range failover.Scenarios() {
-		if s.Name != result.Scenario {
-			continue
-		}
-		run.ScenarioSummary = s.Summary
-		if c.Deploy == nil { // the lessons are about Redis
-			run.Lesson = s.Lesson
-		}
-	}
-	return run
-}
+// run is short for the type that this package draws.
+type run = history.Result
 
 // finished reports whether the run has a history to show.
-func finished(r Run) bool { return r.Verdict != "" && r.Verdict != history.Skipped }
+func finished(r run) bool { return r.Verdict != "" && r.Verdict != history.Skipped }
+
+// title is what the run's lock is called.
+func title(r run) string { return history.Printable(cmp.Or(r.Title, r.Lock)) }
 
 // Label is the verdict, or what stands in its place.
-func (r Run) Label() string { return cmp.Or(string(r.Verdict), string(failover.Aborted)) }
+func Label(r history.Result) string { return cmp.Or(string(r.Verdict), string(history.Aborted)) }
 
 // tone is how welcome an outcome is. It is the same for every lock, expected or not.
 type tone string
@@ -83,9 +65,9 @@ func eventTone(k history.Kind) tone {
 }
 
 // outcome is the verdict and the state of the data, in a few words.
-func outcome(r Run) string {
+func outcome(r run) string {
 	if !finished(r) {
-		return r.Label()
+		return Label(r)
 	}
 	return fmt.Sprintf("%s, data %s", r.Verdict, r.Data)
 }
@@ -93,7 +75,7 @@ func outcome(r Run) string {
 const emulated = "The clock fault was emulated; install faketime for a real one."
 
 // findings explains the outcome in sentences.
-func findings(r Run) []string {
+func findings(r run) []string {
 	var says []string
 	switch r.Verdict {
 	case history.Skipped, "":
@@ -152,7 +134,7 @@ func unfinishedWork(events []history.Event) (says []string) {
 }
 
 // surprise says what was expected of a run that showed something else, or nothing.
-func surprise(r Run) string {
+func surprise(r run) string {
 	if r.AsExpected() || !finished(r) {
 		return ""
 	}
@@ -241,24 +223,32 @@ func timestamp(d time.Duration) string {
 	return fmt.Sprintf("%.1f", float64(d)/float64(time.Millisecond))
 }
 
-// Printable blanks control characters, which would steer a terminal or make an SVG malformed.
-func Printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, s)
-}
-
-// overstay is the instant from which a holder went on with no lease, or the section's end.
-func overstay(r Run, s history.Section) time.Duration {
+// overstay is the instant from which a holder certainly had no lease, or the section's end.
+// A lock that keeps no track may have renewed without saying so.
+func overstay(r run, s history.Section) time.Duration {
 	switch {
 	case s.ValidUntil != 0:
 		return min(max(s.ValidUntil, s.From), s.To)
-	case r.TTL != 0: // a lock that keeps no track still asked for this long
+	case r.FixedLease:
 		return min(s.From+r.TTL, s.To)
-	default:
-		return s.To
 	}
+	return s.To
+}
+
+// moral follows from the runs of one scenario: it names the danger only if some lock met it.
+func moral(runs []run) string {
+	var broken []string
+	for _, r := range runs {
+		if finished(r) && r.Verdict != history.Exclusive && r.Danger != "" {
+			broken = append(broken, title(r))
+		}
+	}
+	i := slices.IndexFunc(runs, func(r run) bool { return finished(r) && r.Danger != "" })
+	switch {
+	case i < 0:
+		return ""
+	case len(broken) == 0:
+		return "This fault broke no lock here. " + runs[i].Defence
+	}
+	return "This fault got the better of " + strings.Join(broken, ", ") + ". " + runs[i].Danger + " " + runs[i].Defence
 }

@@ -14,7 +14,7 @@ func (p Palette) Heading(name, summary string) string {
 }
 
 // Story tells one run: what happened, its timeline and its verdict.
-func (p Palette) Story(r Run) string {
+func (p Palette) Story(r history.Result) string {
 	if !finished(r) {
 		return p.verdict(r)
 	}
@@ -29,7 +29,7 @@ func (p Palette) Events(events []history.Event) string {
 	}
 	var b strings.Builder
 	for _, e := range events {
-		margin := fmt.Sprintf("%7s ms  %-*.*s ", timestamp(e.At), laneWidth, laneWidth, Printable(e.Lane))
+		margin := fmt.Sprintf("%7s ms  %-*.*s ", timestamp(e.At), laneWidth, laneWidth, history.Printable(e.Lane))
 		b.WriteString(p.lines(Wrap(margin, e.Text), p.toned(eventTone(e.Kind))))
 		for _, detail := range details(e) {
 			b.WriteString(p.lines(Wrap(strings.Repeat(" ", width(margin)), detail), p.Dim))
@@ -38,7 +38,7 @@ func (p Palette) Events(events []history.Event) string {
 	return b.String()
 }
 
-func (p Palette) verdict(r Run) string {
+func (p Palette) verdict(r run) string {
 	const indent = "           "
 	text := "  Verdict: " + p.outcome(r) + "\n"
 	if !finished(r) {
@@ -48,20 +48,20 @@ func (p Palette) verdict(r Run) string {
 }
 
 // Recap puts the outcomes of one scenario side by side, since the first has
-// scrolled away by the end, and closes with the scenario's lesson.
-func (p Palette) Recap(runs []Run) string {
+// scrolled away by the end, and closes with their moral.
+func (p Palette) Recap(runs []history.Result) string {
 	var b strings.Builder
 	if len(runs) > 1 {
 		b.WriteString(p.Bold("== In short") + "\n\n")
 		for _, r := range runs {
-			fmt.Fprintf(&b, "  %-*s %s\n", cellWidth, Printable(r.Lock), p.outcome(r))
+			fmt.Fprintf(&b, "  %-*s %s\n", cellWidth, title(r), p.outcome(r))
 		}
 		b.WriteString("\n")
 	}
-	return b.String() + Wrap("", runs[0].Lesson)
+	return b.String() + Wrap("", moral(runs))
 }
 
-func (p Palette) outcome(r Run) string {
+func (p Palette) outcome(r run) string {
 	verdict, data, found := strings.Cut(outcome(r), ", ")
 	verdict = p.toned(verdictTone(r.Verdict))(verdict)
 	if !found {
@@ -112,7 +112,7 @@ func wrapReason(indent, reason string) string {
 // fold breaks text at spaces, and inside a word only if that is longer than a line.
 func fold(text string, room int) []string {
 	var lines []string
-	for word := range strings.FieldsSeq(Printable(text)) {
+	for word := range strings.FieldsSeq(history.Printable(text)) {
 		if last := len(lines) - 1; last >= 0 && width(lines[last])+1+width(word) <= room {
 			lines[last] += " " + word
 			continue

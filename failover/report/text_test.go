@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
 var plain Palette
@@ -80,7 +81,7 @@ func TestARunInWhichEveryClientGaveUpSaysSo(t *testing.T) {
 
 func TestGridOfHostileTextSteersNoTerminal(t *testing.T) {
 	name := "x\x1b[2J"
-	grid := plain.Grid([]Run{aborted(name, name, name)}, []string{name})
+	grid := plain.Grid([]run{aborted(name, name, name)})
 	assert.Contains(t, grid, "aborted")
 	assert.NotContains(t, grid, "\x1b")
 }
@@ -93,17 +94,21 @@ func TestStoryOfHostileTextFitsAndSteersNoTerminal(t *testing.T) {
 }
 
 func TestColourChangesNothingButColour(t *testing.T) {
-	runs := []Run{broken(t, "s", "a"), safe(t, "s", "b")}
-	draw := func(p Palette) string { return p.Story(runs[0]) + p.Grid(runs, []string{"a", "b"}) }
+	runs := []run{broken(t, "s", "a"), safe(t, "s", "b")}
+	draw := func(p Palette) string { return p.Story(runs[0]) + p.Grid(runs) }
 	coloured := draw(Palette{Colour: true})
 	assert.Contains(t, coloured, "\x1b[1;31mtwo-holders")
 	assert.Equal(t, draw(plain), regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, ""))
 }
 
 func TestGridShowsFailuresSurprisesAndSkips(t *testing.T) {
+	var order []lock.Contender
+	for _, name := range []string{"a", "b", "unused", "c", "d", "e"} {
+		order = append(order, lock.Contender{Name: name})
+	}
 	surprising := broken(t, "drift-beyond-budget", "e")
 	surprising.Expected = history.Exclusive
-	runs := []Run{
+	runs := []run{
 		safe(t, "crash", "e"), broken(t, "crash", "a"), safe(t, "crash", "b"), safe(t, "crash", "c"), safe(t, "crash", "d"),
 		skipped("crash", "etcd", "etcd is missing: install etcd-server"), surprising, aborted("drift-beyond-budget", "d", "the driver died"),
 	}
@@ -130,5 +135,29 @@ etcd         0 of 2 finished, 2 not run
              etcd is missing:
              install etcd-server
 drift-beyond-budget, e: UNEXPECTED: this run should show exclusive.
-`, "\n"+plain.Grid(runs, []string{"a", "b", "unused", "c", "d", "e", "etcd"}))
+`, "\n"+plain.Grid(runs, order...))
+}
+
+func TestALeaseIsShownAsOverOnlyIfItIs(t *testing.T) {
+	r := judged(t, "s", "l", event(0, "A", history.Acquired), event(time.Minute, "A", history.Left))
+	r.TTL = time.Second
+	assert.NotContains(t, plain.swimLanes(r), "lease over", "it may have renewed without saying so")
+	r.FixedLease = true
+	assert.Contains(t, plain.swimLanes(r), "lease over")
+
+	acquired := event(0, "A", history.Acquired)
+	acquired.ValidUntil = time.Second
+	r = judged(t, "s", "l", acquired, event(ms, "A", history.Renewed), event(time.Minute, "A", history.Left))
+	assert.NotContains(t, plain.swimLanes(r), "lease over", "its renewal did not say for how long")
+}
+
+func TestTheMoralFollowsFromTheRuns(t *testing.T) {
+	about := history.About{Danger: "Keys get lost.", Defence: "Keep them."}
+	held, broke, absent := safe(t, "s", "redlock"), broken(t, "s", "single"), skipped("s", "etcd", "")
+	held.About, broke.About, absent.About = about, about, about
+	held.Title = "quorumlock"
+	assert.Equal(t, "This fault broke no lock here. Keep them.", moral([]run{absent, held}))
+	assert.Equal(t, "This fault got the better of single. Keys get lost. Keep them.", moral([]run{held, broke}))
+	assert.Empty(t, moral([]run{absent}))
+	assert.Contains(t, plain.Recap([]run{held, broke}), "  quorumlock ")
 }

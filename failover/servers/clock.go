@@ -43,12 +43,12 @@ func newFakeClock(file string) (*fakeClock, error) {
 }
 
 // start runs cmd on this clock, which carries on from where it stood.
-func (c *fakeClock) start(cmd *exec.Cmd, logPath string) (*proc.Process, error) {
+func (c *fakeClock) start(d *proc.Daemon, cmd *exec.Cmd) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.offset += c.gainOver(1)
 	if err := c.write(); err != nil {
-		return nil, err
+		return err
 	}
 	cmd.Env = append(cmd.Environ(),
 		"LD_PRELOAD="+c.library+":libc.so.6", // without libc here, jemalloc hangs at start
@@ -56,9 +56,9 @@ func (c *fakeClock) start(cmd *exec.Cmd, logPath string) (*proc.Process, error) 
 		"FAKETIME_NO_CACHE=1",
 		"DONT_FAKE_MONOTONIC=1",
 	)
-	child, err := proc.StartLogged(cmd, logPath)
+	err := d.Start(cmd)
 	c.started = time.Now()
-	return child, err
+	return err
 }
 
 // gainOver returns how far this process's clock has run ahead of one at rate.
@@ -66,12 +66,16 @@ func (c *fakeClock) gainOver(rate float64) time.Duration {
 	return time.Duration((c.rate - rate) * float64(time.Since(c.started)))
 }
 
-// unlinkSharedMemory removes the names that libfaketime makes at start and
-// would remove only at a clean exit. The server keeps its mappings.
-func unlinkSharedMemory(pid int) {
-	for _, name := range []string{"faketime_shm", "sem.faketime_sem"} {
-		_ = os.Remove(fmt.Sprintf("/dev/shm/%s_%d", name, pid))
+func (s *processServer) startOnFakeClock(ctx context.Context, cmd *exec.Cmd) error {
+	if err := s.clock.start(s.daemon, cmd); err != nil {
+		return err
 	}
+	err := s.awaitReady(ctx)
+	// libfaketime would remove these names only at a clean exit. The server keeps its mappings.
+	for _, name := range []string{"faketime_shm", "sem.faketime_sem"} {
+		_ = os.Remove(fmt.Sprintf("/dev/shm/%s_%d", name, s.daemon.Child().Pid()))
+	}
+	return err
 }
 
 // write replaces the file by rename, so that the server never reads half of it.
@@ -111,7 +115,7 @@ func StopClock(s Server, t time.Time) error {
 
 func (s *processServer) changeClock(edit func(*fakeClock)) error {
 	if s.clock == nil {
-		return fmt.Errorf("server %s was started without FakeClock", s.Addr())
+		return &UnavailableError{What: "a fake clock on " + s.Addr(), Remedy: "start it with FakeClock"}
 	}
 	s.clock.mu.Lock()
 	defer s.clock.mu.Unlock()

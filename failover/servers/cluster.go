@@ -22,15 +22,6 @@ const (
 	NodeTimeout = 1500 * time.Millisecond
 )
 
-// Shape is the size of a Cluster.
-type Shape struct {
-	Shards   int
-	Replicas int // of each shard
-}
-
-// UsualShape is the smallest Cluster that survives the loss of any member.
-var UsualShape = Shape{Shards: 3, Replicas: 1}
-
 // Cluster is a real Redis Cluster. Roles change, also by themselves when the machine
 // stalls, so ask Master and Replicas each time. It is safe for concurrent use.
 type Cluster struct {
@@ -39,39 +30,42 @@ type Cluster struct {
 	config  Config
 }
 
-// StartCluster starts a Cluster with evenly split slots, and returns once it is healthy.
-func StartCluster(ctx context.Context, b Backend, shape Shape, cfg Config) (*Cluster, error) {
-	if shape.Shards < 1 || shape.Replicas < 0 {
-		return nil, fmt.Errorf("cannot start a Cluster of %d shards with %d replicas each", shape.Shards, shape.Replicas)
-	}
-	cfg.Args = append([]string{
+// startCluster splits the slots evenly, and returns once the Cluster is healthy.
+func (f *Fleet) startCluster(ctx context.Context, t Topology) error {
+	t.Config.Args = append([]string{
 		"--cluster-enabled", "yes", "--cluster-node-timeout", strconv.FormatInt(NodeTimeout.Milliseconds(), 10),
 		// CLUSTER SLOTS leaves a replica out until it has been sent something.
 		"--repl-ping-replica-period", "1",
 		// A replica may take over however long a fault has kept it behind, and stays with its shard.
 		"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no",
-	}, cfg.Args...)
-	n := shape.Shards * (1 + shape.Replicas)
-	group, err := b.Group(ctx, n)
+	}, t.Config.Args...)
+	n := t.Masters * (1 + t.Replicas)
+	group, err := f.Backend.Group(ctx, n)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	servers, err := StartFleet(ctx, group, n, cfg)
+	started, err := f.startEach(ctx, group, n, t)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := &Cluster{config: cfg}
-	for _, s := range servers {
+	f.Cluster = &Cluster{config: t.Config}
+	for i, s := range started {
 		id, err := s.Client().ClusterMyID(ctx).Result()
 		if err != nil {
-			return nil, fmt.Errorf("CLUSTER MYID on %s: %w", s.Addr(), err)
+			return fmt.Errorf("CLUSTER MYID on %s: %w", s.Addr(), err)
 		}
-		c.Members = append(c.Members, &Member{Server: s, Lockout: Lockout{s.Client()}, ID: id, cluster: c})
+		m := &Member{Server: s, Lockout: Lockout{s.Client()}, ID: id, Cluster: f.Cluster}
+		f.Cluster.Members = append(f.Cluster.Members, m)
+		if i < t.Masters {
+			f.Masters = append(f.Masters, m)
+		} else {
+			f.Replicas = append(f.Replicas, m)
+		}
 	}
-	if err := c.form(ctx, shape.Shards); err != nil {
-		return nil, fmt.Errorf("form a Cluster: %w", err)
+	if err := f.Cluster.form(ctx, t.Masters); err != nil {
+		return fmt.Errorf("form a Cluster: %w", err)
 	}
-	return c, c.AwaitHealthy(ctx)
+	return f.Cluster.AwaitHealthy(ctx)
 }
 
 // form takes the steps of redis-cli --cluster create.
@@ -97,7 +91,7 @@ func (c *Cluster) form(ctx context.Context, shards int) error {
 	}
 	for i, replica := range c.Members[shards:] {
 		// This fails until the replica has met its master.
-		err := await(ctx, func(ctx context.Context) error { return replica.cmd(ctx, "REPLICATE", c.Members[i%shards].ID) })
+		err := proc.Poll(ctx, func(ctx context.Context) error { return replica.cmd(ctx, "REPLICATE", c.Members[i%shards].ID) })
 		if err != nil {
 			return err
 		}
@@ -105,18 +99,9 @@ func (c *Cluster) form(ctx context.Context, shards int) error {
 	return nil
 }
 
-// Servers returns the members as plain servers.
-func (c *Cluster) Servers() []Server {
-	servers := make([]Server, len(c.Members))
-	for i, m := range c.Members {
-		servers[i] = m
-	}
-	return servers
-}
-
 // Options returns go-redis's default options for a client of the Cluster.
 func (c *Cluster) Options() *redis.ClusterOptions {
-	return &redis.ClusterOptions{Addrs: Addrs(c.Servers()), Password: c.config.Password}
+	return &redis.ClusterOptions{Addrs: Addrs(c.Members), Password: c.config.Password}
 }
 
 // ClusterURL returns the address for redlock.Open of the Cluster with these members.
@@ -126,7 +111,7 @@ func ClusterURL(addrs []string) string {
 
 // Master returns the running member that serves slot. If there is none, it waits for a failover.
 func (c *Cluster) Master(ctx context.Context, slot int) (master *Member, err error) {
-	err = await(ctx, func(ctx context.Context) error {
+	err = proc.Poll(ctx, func(ctx context.Context) error {
 		roles, err := c.roles(ctx)
 		if err != nil {
 			return err
@@ -183,7 +168,7 @@ func (c *Cluster) running() []*Member {
 // AwaitHealthy waits until the running members serve every slot, agree on their roles and
 // suspect none among them, and until each running replica has caught up.
 func (c *Cluster) AwaitHealthy(ctx context.Context) error {
-	return await(ctx, func(ctx context.Context) error {
+	return proc.Poll(ctx, func(ctx context.Context) error {
 		roles, err := c.roles(ctx)
 		if err != nil {
 			return err
@@ -228,11 +213,4 @@ func (m *Member) agrees(ctx context.Context, roles map[*Member]role) error {
 		}
 	}
 	return nil
-}
-
-// await polls for no longer than ReadyTimeout.
-func await(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, ReadyTimeout)
-	defer cancel()
-	return proc.Poll(ctx, try)
 }

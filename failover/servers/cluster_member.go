@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // failoverPatience is how long Redis pursues one CLUSTER FAILOVER.
@@ -20,7 +22,7 @@ type Member struct {
 	Lockout // members find each other by gossip, past any link
 	ID      string
 
-	cluster *Cluster
+	Cluster *Cluster
 	stopped atomic.Bool // killed or paused, so there is no use in asking it
 }
 
@@ -55,7 +57,7 @@ func (m *Member) started(err error) error {
 // Promote sends CLUSTER FAILOVER to a replica, and waits until it is the master.
 func (m *Member) Promote(ctx context.Context) error {
 	var asked time.Time
-	return await(ctx, func(ctx context.Context) error {
+	return proc.Poll(ctx, func(ctx context.Context) error {
 		view, err := m.view(ctx)
 		if err != nil || view[m.ID].follows == "" {
 			return err
@@ -75,12 +77,12 @@ func (m *Member) TakeOver(ctx context.Context) error { return m.cmd(ctx, "FAILOV
 
 // Sync implements Replica.
 func (m *Member) Sync(ctx context.Context) error {
-	return await(ctx, func(ctx context.Context) error {
+	return proc.Poll(ctx, func(ctx context.Context) error {
 		view, err := m.view(ctx)
 		if err != nil {
 			return err
 		}
-		for _, master := range m.cluster.Members {
+		for _, master := range m.Cluster.Members {
 			if master.ID == view[m.ID].follows {
 				return m.caughtUp(ctx, master)
 			}

@@ -31,7 +31,7 @@ func (c *Cluster) BeginMove(ctx context.Context, slot int, to *Member) (*Move, e
 func (v *Move) Migrate(ctx context.Context, keys ...string) error {
 	host, port, _ := net.SplitHostPort(v.To.Addr())
 	args := []any{"MIGRATE", host, port, "", 0, ReadyTimeout.Milliseconds()}
-	if password := v.To.cluster.config.Password; password != "" {
+	if password := v.To.Cluster.config.Password; password != "" {
 		args = append(args, "AUTH", password)
 	}
 	args = append(args, "KEYS")

@@ -6,16 +6,18 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"time"
+	"regexp"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-// ReadyTimeout bounds every wait for a server. It is generous because it only
-// ever ends a wait that has gone wrong.
-const ReadyTimeout = time.Minute
+// ReadyTimeout bounds every wait for a server.
+const ReadyTimeout = proc.ReadyTimeout
+
+// ReadyLine matches what a server, or a Sentinel, logs once at each start.
+var ReadyLine = regexp.MustCompile(`(?i)ready to accept connections|\+monitor master`)
 
 // SnapshotFile is the name of a server's snapshot in its folder.
 const SnapshotFile = "dump.rdb"
@@ -78,8 +80,6 @@ func (c Control) Follow(ctx context.Context, master Server, addr string) error {
 // SyncWith waits until every earlier write to master has arrived. It watches a
 // key come and go, because "link up" is reported up to a second too early.
 func (c Control) SyncWith(ctx context.Context, master Server) error {
-	ctx, cancel := context.WithTimeout(ctx, ReadyTimeout)
-	defer cancel()
 	canary := "canary:" + rand.Text()
 	if err := master.Client().Set(ctx, canary, "", 0).Err(); err != nil {
 		return fmt.Errorf("write to master %s: %w", master.Addr(), err)

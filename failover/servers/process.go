@@ -8,26 +8,16 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"sync"
 
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
-
-// ErrClosed reports a start or restart after the back end's Close.
-var ErrClosed = errors.New("the server back end is closed")
-
-// portAttempts allows for a foreign program taking a port that was just free.
-const portAttempts = 5
 
 const binaryVariable = "REDLOCK_REDIS_SERVER"
 
 type processBackend struct {
+	proc.Cleanups
 	binary string
-
-	mu       sync.Mutex
-	closed   bool
-	cleanups []func() error
 }
 
 // NewProcessBackend returns a back end that runs the program in REDLOCK_REDIS_SERVER, else
@@ -49,92 +39,75 @@ func NewProcessBackend() (Backend, error) {
 			return &processBackend{binary: binary}, nil
 		}
 	}
-	install := "sudo apt-get install redis-server"
 	if runtime.GOOS == "darwin" {
-		install = "brew install redis"
+		return nil, &UnavailableError{What: "redis-server", Remedy: "install it with: brew install redis"}
 	}
-	return nil, &UnavailableError{What: "redis-server", Remedy: "install it with: " + install}
+	return nil, NotInstalled("redis-server", "redis-server")
 }
 
 func (b *processBackend) Name() string { return "process" }
 
 func (b *processBackend) Group(context.Context, int) (Backend, error) { return b, nil }
 
-func (b *processBackend) Start(ctx context.Context, cfg Config) (Server, error) {
-	s, err := b.start(ctx, cfg, "")
+// prepare gives a server its folder and its port, without starting it.
+func (b *processBackend) prepare(cfg Config) (*processServer, error) {
+	daemon, err := proc.NewDaemon("redis", 1)
 	if err != nil {
 		return nil, err
 	}
-	return s, nil
+	s := &processServer{Control: NewControl(daemon.Addr(), cfg), daemon: daemon, binary: b.binary}
+	return s, b.Add(func() error { return errors.Join(s.client.Close(), daemon.Close()) })
 }
 
-// start starts a server, or a Sentinel if it is given a configuration for one.
-func (b *processBackend) start(ctx context.Context, cfg Config, sentinelConfig string) (*processServer, error) {
-	for attempt := 1; ; attempt++ {
-		s, err := b.prepare(cfg, sentinelConfig)
+func (b *processBackend) Start(ctx context.Context, cfg Config) (Server, error) {
+	s, err := b.prepare(cfg)
+	if err != nil {
+		return nil, err
+	}
+	s.args = cfg.Arguments(s.daemon.Ports[0].String())
+	if cfg.FakeClock {
+		if s.clock, err = newFakeClock(s.daemon.Path("clock")); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.Restart(ctx, Empty)
+}
+
+func (b *processBackend) StartReplica(ctx context.Context, master Server, cfg Config) (Replica, error) {
+	s, err := b.Start(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	// Sentinels and their clients use this link too, and must not be held.
+	way, err := link.NewSelective(master.Addr(), "PSYNC")
+	if err != nil {
+		return nil, err
+	}
+	if err := b.Add(func() error { way.Close(); return nil }); err != nil {
+		return nil, err
+	}
+	r := &processReplica{processServer: s.(*processServer), master: master, link: way}
+	return r, r.Follow(ctx, master, way.Addr())
+}
+
+func (b *processBackend) StartSentinels(ctx context.Context, replica Replica, n int) (*Sentinels, error) {
+	r, ok := replica.(*processReplica)
+	if !ok {
+		return nil, fmt.Errorf("cannot start Sentinels for a %T: need a replica of this back end", replica)
+	}
+	g, err := Watch(ctx, r.link.Addr(), n, func(config string) (Server, error) {
+		s, err := b.prepare(Config{})
 		if err != nil {
 			return nil, err
 		}
-		if err = s.Restart(ctx, Empty); err == nil {
-			return s, nil
-		}
-		if !errors.Is(err, errPortTaken) || attempt == portAttempts {
+		s.args = []string{"sentinel.conf", "--sentinel", "--port", s.daemon.Ports[0].String()}
+		if err := os.WriteFile(s.daemon.Path("sentinel.conf"), []byte(config), 0o600); err != nil {
 			return nil, err
 		}
-	}
-}
-
-// prepare gives a server its folder and port, without starting it.
-func (b *processBackend) prepare(cfg Config, sentinelConfig string) (*processServer, error) {
-	s := &processServer{binary: b.binary}
-	err := b.own(func() (_ func() error, err error) {
-		if s.port, err = proc.ReservePort(); err != nil {
-			return nil, err
-		}
-		if s.dir, err = proc.TempDir("redis"); err != nil {
-			s.port.Release()
-			return nil, err
-		}
-		s.Control = NewControl(s.port.Addr(), cfg)
-		return s.remove, nil
+		return s, s.Restart(ctx, Empty)
 	})
-	if err != nil {
-		return nil, err
-	}
-	s.args = append([]string{"--bind", "127.0.0.1"}, cfg.Arguments(s.port.String())...)
-	s.readyLine = "ready to accept connections"
-	if sentinelConfig != "" {
-		s.args = []string{"sentinel.conf", "--sentinel", "--bind", "127.0.0.1", "--port", s.port.String()}
-		s.readyLine = "+monitor"
-		err = os.WriteFile(s.path("sentinel.conf"), []byte(sentinelConfig), 0o600)
-	} else if cfg.FakeClock {
-		s.clock, err = newFakeClock(s.path("clock"))
-	}
-	return s, err
-}
-
-// own makes a resource and records its cleanup in one step, so that nothing can
-// slip past a concurrent Close.
-func (b *processBackend) own(create func() (cleanup func() error, err error)) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.closed {
-		return ErrClosed
-	}
-	cleanup, err := create()
 	if err == nil {
-		b.cleanups = append(b.cleanups, cleanup)
+		g.link = r.link
 	}
-	return err
-}
-
-func (b *processBackend) Close() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var errs []error
-	for _, cleanup := range slices.Backward(b.cleanups) {
-		errs = append(errs, cleanup())
-	}
-	b.closed, b.cleanups = true, nil
-	return errors.Join(errs...)
+	return g, err
 }

@@ -1,127 +1,93 @@
 package servers
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
+	"slices"
 
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
-
-var errPortTaken = errors.New("its port is taken")
 
 // processServer is a server that runs as a child process.
 type processServer struct {
 	Control
-	binary    string
-	args      []string
-	readyLine string // in lower case
-	dir       string
-	port      *proc.Port
-	clock     *fakeClock // nil on the real clock
-
-	mu      sync.Mutex
-	child   *proc.Process // nil while dead
-	removed bool
+	daemon *proc.Daemon
+	binary string
+	args   []string
+	clock  *fakeClock // nil on the real clock
 }
 
-func (s *processServer) path(name string) string { return filepath.Join(s.dir, name) }
-
 func (s *processServer) Kill(context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.kill()
+	s.daemon.Kill()
 	return nil
 }
 
-func (s *processServer) kill() {
-	if s.child != nil {
-		s.child.Kill()
-		s.child = nil
-	}
-}
-
-func (s *processServer) Pause(context.Context) error  { return s.signal((*proc.Process).Pause) }
-func (s *processServer) Resume(context.Context) error { return s.signal((*proc.Process).Resume) }
-
-func (s *processServer) signal(send func(*proc.Process) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.child == nil {
-		return fmt.Errorf("server %s is not running", s.Addr())
-	}
-	return send(s.child)
-}
+func (s *processServer) Pause(context.Context) error  { return s.daemon.Child().Pause() }
+func (s *processServer) Resume(context.Context) error { return s.daemon.Child().Resume() }
 
 func (s *processServer) Restart(ctx context.Context, data Data) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	child, err := s.respawn(data)
-	if err != nil {
-		return err
-	}
-	if s.clock != nil {
-		defer unlinkSharedMemory(child.Pid())
-	}
-	ctx, cancel := context.WithTimeout(ctx, ReadyTimeout)
-	defer cancel()
-	if err = child.Await(ctx, s.loggedReady); err == nil {
-		return nil
-	}
-	child.Kill()
-	log := proc.LogTail(s.path("log"))
-	if strings.Contains(log, "Address already in use") {
-		err = errPortTaken
-	}
-	return fmt.Errorf("%s on %s: %w\n%s", filepath.Base(s.binary), s.Addr(), err, log)
-}
-
-func (s *processServer) respawn(data Data) (_ *proc.Process, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.removed {
-		return nil, ErrClosed
-	}
-	s.kill()
+	s.daemon.Kill()
 	if data == Empty {
-		if err := os.Remove(s.path(SnapshotFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+		if err := os.RemoveAll(s.daemon.Path(SnapshotFile)); err != nil {
+			return err
 		}
 	}
-	cmd := exec.Command(s.binary, s.args...)
-	cmd.Dir = s.dir
-	start := proc.StartLogged
+	cmd := exec.Command(s.binary, slices.Concat(s.args, []string{"--bind", "127.0.0.1"})...)
 	if s.clock != nil {
-		start = s.clock.start
+		return s.startOnFakeClock(ctx, cmd)
 	}
-	s.child, err = start(cmd, s.path("log"))
-	return s.child, err
+	if err := s.daemon.Start(cmd); err != nil {
+		return err
+	}
+	return s.awaitReady(ctx)
 }
 
-// loggedReady reads the log because PING would prove less: it may be refused by
+// awaitReady reads the log because PING would prove less: it may be refused by
 // an ACL, or answered by a stranger that took the port.
-func (s *processServer) loggedReady(context.Context) error {
-	log, err := os.ReadFile(s.path("log"))
-	if err == nil && !bytes.Contains(bytes.ToLower(log), []byte(s.readyLine)) {
-		return fmt.Errorf("no %q in its log", s.readyLine)
+func (s *processServer) awaitReady(ctx context.Context) error {
+	err := s.daemon.Await(ctx, func(context.Context) error {
+		log, err := os.ReadFile(s.daemon.Path("log"))
+		if err == nil && !ReadyLine.Match(log) {
+			return errors.New("its log does not say that it is ready")
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s on %s: %w", filepath.Base(s.binary), s.Addr(), err)
 	}
-	return err
+	return nil
 }
 
-func (s *processServer) remove() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.removed = true
-	s.client.Close()
-	s.kill()
-	s.port.Release()
-	return os.RemoveAll(s.dir)
+// processReplica follows its master through a link. Loopback replicates too fast
+// for a kill to beat it, so the stream has to be held on the way.
+type processReplica struct {
+	*processServer
+	master Server
+	link   *link.Link
+}
+
+func (r *processReplica) Sync(ctx context.Context) error { return r.SyncWith(ctx, r.master) }
+
+func (r *processReplica) HoldReplication(context.Context) error {
+	r.link.Hold(link.Both)
+	return nil
+}
+
+func (r *processReplica) DropReplication(context.Context) error {
+	r.link.Hold(link.Both)
+	r.link.Cut()
+	return nil
+}
+
+func (r *processReplica) ResumeReplication(context.Context) error {
+	r.link.Heal()
+	return nil
 }

@@ -26,11 +26,16 @@ type Sentinels struct {
 
 // MasterLink returns the only way from the Sentinels, their clients and the replica to the
 // first master. From then on HoldReplication holds all of them.
-func (g *Sentinels) MasterLink() (*link.Link, error) {
+func (g *Sentinels) MasterLink() (*link.Link, error) { return g.linkOf("") }
+
+// PeerLink is MasterLink, but its faults spare the clients: only Sentinels name their connections so.
+func (g *Sentinels) PeerLink() (*link.Link, error) { return g.linkOf("sentinel-") }
+
+func (g *Sentinels) linkOf(opening string) (*link.Link, error) {
 	if g.link == nil {
 		return nil, NeedsProcesses("a partition between servers")
 	}
-	g.link.SelectAll()
+	g.link.SelectAlso(opening)
 	return g.link, nil
 }
 
@@ -51,8 +56,6 @@ func (g *Sentinels) AwaitMaster(ctx context.Context, s Server) error {
 }
 
 func (g *Sentinels) awaitAll(ctx context.Context, check func(context.Context, *redis.SentinelClient) error) error {
-	ctx, cancel := context.WithTimeout(ctx, ReadyTimeout)
-	defer cancel()
 	for _, s := range g.Servers {
 		sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.Addr(), ContextTimeoutEnabled: true})
 		err := proc.Poll(ctx, func(ctx context.Context) error { return check(ctx, sentinel) })

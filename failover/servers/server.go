@@ -1,18 +1,20 @@
-// Package servers starts real Redis servers and harms them. It only ever touches
+// Package servers starts real Redis servers, alone and as topologies. It only ever touches
 // servers that it started, and they listen on loopback only.
 //
-// Backend is the interface. NewProcessBackend runs child processes, and package
+// Start starts a Topology on a Backend. NewProcessBackend runs child processes, and package
 // container runs containers.
 package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"golang.org/x/sync/errgroup"
+
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // Backend starts servers and owns them. It is safe for concurrent use. The
@@ -112,30 +114,24 @@ func (e *UnavailableError) Error() string {
 	return fmt.Sprintf("%s is not available: %s", e.What, e.Remedy)
 }
 
+// IsUnavailable reports whether err is, or wraps, an *UnavailableError.
+func IsUnavailable(err error) bool { return errors.As(err, new(*UnavailableError)) }
+
+// NotInstalled is the *UnavailableError of a program that a Debian package has.
+func NotInstalled(what, debianPackage string) error {
+	return &UnavailableError{What: what, Remedy: "install it with: sudo apt-get install " + debianPackage}
+}
+
 // NeedsProcesses is the *UnavailableError of what containers cannot do.
 func NeedsProcesses(what string) error {
 	return &UnavailableError{What: what + " in containers", Remedy: "install redis-server and use the process back end"}
 }
 
-// StartFleet starts n independent servers at once. After an error, those that
-// did start are left to the back end's Close.
-func StartFleet(ctx context.Context, b Backend, n int, cfg Config) ([]Server, error) {
-	servers := make([]Server, n)
-	group, ctx := errgroup.WithContext(ctx)
-	for i := range servers {
-		group.Go(func() (err error) {
-			servers[i], err = b.Start(ctx, cfg)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return servers, nil
-}
+// ErrClosed reports a start or restart after the back end's Close.
+var ErrClosed = proc.ErrClosed
 
 // Addrs returns the servers' addresses.
-func Addrs(servers []Server) []string {
+func Addrs[S Server](servers []S) []string {
 	addrs := make([]string, len(servers))
 	for i, s := range servers {
 		addrs[i] = s.Addr()

@@ -6,7 +6,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
@@ -19,16 +18,14 @@ type Cluster struct {
 
 // WithShape makes StartCluster start so many shards, and so many replicas of each.
 func WithShape(shards, replicas int) Option {
-	return func(f *Fleet) { f.shape = servers.Shape{Shards: shards, Replicas: replicas} }
+	return func(f *Fleet) { f.topology.Masters, f.topology.Replicas = shards, replicas }
 }
 
 // StartCluster starts a healthy Cluster of three masters with a replica each.
 func StartCluster(tb testing.TB, opts ...Option) *Cluster {
 	tb.Helper()
-	f := start(tb, opts, func(f *Fleet) (*faults.Fleet, error) {
-		return faults.StartCluster(tb.Context(), f.Backend, f.shape, f.config)
-	})
-	return &Cluster{Fleet: f, Cluster: f.fleet.Cluster}
+	f := start(tb, servers.Topology{Cluster: true, Masters: 3, Replicas: 1}, opts)
+	return &Cluster{Fleet: f, Cluster: f.cluster}
 }
 
 // Client returns a new client with default options. It is closed when the test ends.

@@ -3,7 +3,7 @@
 package testfleet
 
 import (
-	"errors"
+	"context"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -26,9 +26,8 @@ type Fleet struct {
 	Addrs   []string     // what clients dial: the links if there are any, else the servers
 
 	tb       testing.TB
-	fleet    *faults.Fleet
-	config   servers.Config
-	shape    servers.Shape
+	topology servers.Topology
+	cluster  *servers.Cluster
 	useLinks bool
 }
 
@@ -39,11 +38,11 @@ type Option func(*Fleet)
 func WithLinks() Option { return func(f *Fleet) { f.useLinks = true } }
 
 // WithConfig starts every server with cfg.
-func WithConfig(cfg servers.Config) Option { return func(f *Fleet) { f.config = cfg } }
+func WithConfig(cfg servers.Config) Option { return func(f *Fleet) { f.topology.Config = cfg } }
 
 // WithArgs adds redis-server arguments, such as "--maxmemory", "2mb".
 func WithArgs(args ...string) Option {
-	return func(f *Fleet) { f.config.Args = append(f.config.Args, args...) }
+	return func(f *Fleet) { f.topology.Config.Args = append(f.topology.Config.Args, args...) }
 }
 
 // WithBackend uses b, which the caller closes, in place of child processes.
@@ -52,25 +51,25 @@ func WithBackend(b servers.Backend) Option { return func(f *Fleet) { f.Backend =
 // Start starts n servers. It skips the test if they cannot run on this machine, or with -short.
 func Start(tb testing.TB, n int, opts ...Option) *Fleet {
 	tb.Helper()
-	return start(tb, opts, func(f *Fleet) (*faults.Fleet, error) { return faults.Start(tb.Context(), f.Backend, n, f.config) })
+	return start(tb, servers.Topology{Masters: n}, opts)
 }
 
-func start(tb testing.TB, opts []Option, launch func(*Fleet) (*faults.Fleet, error)) *Fleet {
+func start(tb testing.TB, topology servers.Topology, opts []Option) *Fleet {
 	tb.Helper()
 	if testing.Short() {
 		tb.Skip("-short starts no server")
 	}
-	f := &Fleet{tb: tb, shape: servers.UsualShape}
+	f := &Fleet{tb: tb, topology: topology}
 	for _, opt := range opts {
 		opt(f)
 	}
-	var err error
-	f.fleet, err = launch(f)
+	running, err := servers.Start(tb.Context(), f.Backend, f.topology)
 	Require(tb, err)
-	tb.Cleanup(func() { assert.NoError(tb, f.fleet.Close()) })
-	f.Backend, f.Servers, f.Addrs = f.fleet.Backend, f.fleet.Servers, f.fleet.Addrs()
+	tb.Cleanup(func() { assert.NoError(tb, running.Close()) })
+	f.Backend, f.Servers, f.cluster = running.Backend, running.Servers(), running.Cluster
+	f.Addrs = servers.Addrs(f.Servers)
 	if f.useLinks {
-		f.Links, f.Addrs, err = f.fleet.Route(f.Addrs)
+		f.Links, f.Addrs, err = running.Route(f.Addrs)
 		require.NoError(tb, err)
 	}
 	return f
@@ -88,8 +87,8 @@ func Backend(tb testing.TB) servers.Backend {
 // Require skips the test on a *server.UnavailableError and fails it on any other.
 func Require(tb testing.TB, err error) {
 	tb.Helper()
-	if unavailable, ok := errors.AsType[*servers.UnavailableError](err); ok {
-		tb.Skip(unavailable)
+	if servers.IsUnavailable(err) {
+		tb.Skip(err)
 	}
 	require.NoError(tb, err)
 }
@@ -99,7 +98,7 @@ func Require(tb testing.TB, err error) {
 func (f *Fleet) Clients() []redis.UniversalClient {
 	clients := make([]redis.UniversalClient, len(f.Addrs))
 	for i, addr := range f.Addrs {
-		client := redis.NewClient(&redis.Options{Addr: addr, Password: f.config.Password})
+		client := redis.NewClient(&redis.Options{Addr: addr, Password: f.topology.Config.Password})
 		f.tb.Cleanup(func() { client.Close() })
 		clients[i] = client
 	}
@@ -109,39 +108,27 @@ func (f *Fleet) Clients() []redis.UniversalClient {
 // Inject begins a fault, and returns what ends it.
 func (f *Fleet) Inject(fault faults.Fault) (heal func()) {
 	f.tb.Helper()
-	end, err := f.fleet.Inject(f.tb.Context(), fault)
+	end, err := faults.Inject(f.tb.Context(), fault)
 	Require(f.tb, err)
 	return func() { require.NoError(f.tb, end(f.tb.Context())) }
 }
 
 // Kill kills the servers at the given indexes.
-func (f *Fleet) Kill(nodes ...int) {
-	f.tb.Helper()
-	for _, i := range nodes {
-		require.NoError(f.tb, f.Servers[i].Kill(f.tb.Context()))
-	}
-}
+func (f *Fleet) Kill(nodes ...int) { f.each(nodes, servers.Server.Kill) }
 
 // Pause freezes the servers at the given indexes.
-func (f *Fleet) Pause(nodes ...int) {
-	f.tb.Helper()
-	for _, i := range nodes {
-		require.NoError(f.tb, f.Servers[i].Pause(f.tb.Context()))
-	}
-}
+func (f *Fleet) Pause(nodes ...int) { f.each(nodes, servers.Server.Pause) }
 
 // Resume undoes Pause.
-func (f *Fleet) Resume(nodes ...int) {
-	f.tb.Helper()
-	for _, i := range nodes {
-		require.NoError(f.tb, f.Servers[i].Resume(f.tb.Context()))
-	}
-}
+func (f *Fleet) Resume(nodes ...int) { f.each(nodes, servers.Server.Resume) }
 
 // Restart restarts the servers at the given indexes, dead or alive.
 func (f *Fleet) Restart(data servers.Data, nodes ...int) {
-	f.tb.Helper()
+	f.each(nodes, func(s servers.Server, ctx context.Context) error { return s.Restart(ctx, data) })
+}
+
+func (f *Fleet) each(nodes []int, do func(servers.Server, context.Context) error) {
 	for _, i := range nodes {
-		require.NoError(f.tb, f.Servers[i].Restart(f.tb.Context(), data))
+		require.NoError(f.tb, do(f.Servers[i], f.tb.Context()))
 	}
 }

@@ -1,164 +1,157 @@
 package docs_test
 
 import (
-	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover"
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/locks/peers"
 )
 
-// checkedPages are those whose commands are run. The reference pages also quote
-// commands that take minutes, or serve until Ctrl-C.
+// A claim is the comment after a quoted command. These are all that there are:
+//
+//	run, matrix   VERDICT | VERDICT, DATA | all as expected
+//	sale          oversold | sold exactly N | all as expected
+//	chaos         no violations | violations
+//	bench         no violations
+//
+// Nothing is played here. A claim is compared with what the harness expects, or with a table
+// of the manual, and the harness's own tests hold both of those to real runs.
+
+// checkedPages are those whose commands carry claims. On the reference pages, comments are free text.
 var checkedPages = []string{"README.md", englishGuide, chineseGuide, "docs/guarantees.md"}
 
-const (
-	// parallelism is above -parallel's default on a small machine, because the commands mostly wait.
-	parallelism = 4
-	timeLimit   = 8 * time.Minute
-)
-
-func TestQuotedCommands(t *testing.T) {
-	binary := buildDemo(t)
-
-	t.Run("a false claim is caught", func(t *testing.T) {
-		for line, want := range map[string]string{
-			"run master-failover --lock single  # exclusive":           "Verdict:two-holders",
-			"run master-failover --lock single  # two-holders, intact": "Data:corrupted",
-			"sale --guard none  # sold exactly 10":                     "Outcome:oversold",
-			"run no-such-scenario":                                     "it exited 2",
-			"list  # scenarios and locks":                              "no claim that can be checked",
-			"list | head":                                              "needs a shell",
-			"sale --serve":                                             "never ends",
-		} {
-			quotes := parsePage("false.md", "```sh\n"+program+" "+line+"\n```").demoQuotes()
-			assert.ErrorContains(t, verify(t, binary, quotes), want, line)
-		}
-	})
-
-	var group errgroup.Group
-	group.SetLimit(parallelism)
-	for _, quotes := range distinctCommands(t) {
-		group.Go(func() error {
-			t.Run(quotes[0].command, func(t *testing.T) {
-				err := verify(t, binary, quotes)
-				if _, ok := errors.AsType[*notRunError](err); ok {
-					t.Skip(err)
-				}
-				require.NoError(t, err)
-			})
-			return nil
-		})
-	}
-	require.NoError(t, group.Wait())
-}
-
-func buildDemo(t *testing.T) string {
-	t.Helper()
-	testfleet.Backend(t) // skips without Redis
+func TestQuotedCommandsAreValidAndTheirClaimsExpected(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), program)
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, root+"/cmd/"+program).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	return binary
-}
-
-// distinctCommands groups the quotes by command, so that each is run once.
-func distinctCommands(t *testing.T) [][]quote {
-	t.Helper()
-	var groups [][]quote
+	parsed := map[string]bool{}
 	for _, path := range checkedPages {
-		quotes := readPage(t, path).demoQuotes()
-		require.NotEmpty(t, quotes, "%s quotes no command", path)
-		for _, q := range quotes {
-			if i := slices.IndexFunc(groups, func(g []quote) bool { return g[0].command == q.command }); i >= 0 {
-				groups[i] = append(groups[i], q)
-			} else {
-				groups = append(groups, []quote{q})
+		for _, q := range readPage(t, path).demoQuotes() {
+			assert.NoError(t, verify(t, q), "%s: %s  # %s", q, q.command, q.claim)
+			if !parsed[q.command] {
+				// With --help the program reads its flags, and does nothing else.
+				out, err := exec.CommandContext(t.Context(), binary, append(words(q.command)[1:], "--help")...).CombinedOutput()
+				assert.NoError(t, err, "%s: %s", q, out)
 			}
+			parsed[q.command] = true
 		}
 	}
-	return groups
+	require.NotEmpty(t, parsed)
 }
 
-// verify runs the command that all of quotes share, and checks each one's claim.
-func verify(t *testing.T, binary string, quotes []quote) error {
-	t.Helper()
-	claims := make([]claim, len(quotes))
-	for i, q := range quotes {
-		var err error
-		if claims[i], err = parseClaim(q); err != nil {
-			return fmt.Errorf("%s: %w", q, err)
-		}
+func TestAFalseClaimIsCaught(t *testing.T) {
+	for line, want := range map[string]string{
+		"run master-failover --lock single  # exclusive":                "two-holders, corrupted",
+		"run master-failover --lock single  # two-holders, intact":      "two-holders, corrupted",
+		"run master-failover --lock redlock,single  # exclusive":        "two-holders, corrupted",
+		"run eviction --lock etcd  # exclusive":                         "nothing is expected",
+		"run slow-work --exec 'php drivers/php/plain.php'  # exclusive": "two-holders, corrupted",
+		"run no-such-scenario":                                          "no scenario",
+		"sale --guard none  # sold exactly 10":                          "oversold",
+		"sale --guard redlock --fault process-pause  # sold exactly 10": "oversold",
+		"sale --guard single  # sold exactly 9":                         "sold exactly 10",
+		"chaos --lock redsync  # no violations":                         `"violations"`,
+		"list  # scenarios and locks":                                   "no claim that can be checked",
+	} {
+		q := parsePage("false.md", "```sh\n"+program+" "+line+"\n```").demoQuotes()[0]
+		assert.ErrorContains(t, verify(t, q), want, line)
 	}
-	args, err := arguments(quotes[0].command)
-	if err != nil {
-		return fmt.Errorf("%s: %w", quotes[0], err)
-	}
-	if slices.ContainsFunc(quotes, func(q quote) bool { return q.claim != "" }) {
-		args = append(args, "--json")
-	}
-
-	result, stderr := execute(t, binary, args)
-	var skipped error
-	for i, check := range claims {
-		err := check(result)
-		if _, ok := errors.AsType[*notRunError](err); ok {
-			skipped = err
-		} else if err != nil {
-			return fmt.Errorf("%s claims %q, but %w\n%s", quotes[i], quotes[i].claim, err, stderr)
-		}
-	}
-	return skipped
 }
 
 var shellWord = regexp.MustCompile(`'[^']*'|\S+`)
 
-func arguments(command string) ([]string, error) {
-	args := shellWord.FindAllString(command, -1)[1:]
-	for i, word := range args {
-		switch {
-		case i > 0 && args[i-1] == "--exec":
-			args[i] = strings.Trim(word, "'")
-			if _, err := exec.LookPath(strings.Fields(args[i])[0]); err != nil {
-				return nil, notRun([]string{err.Error()})
-			}
-		case word == "--serve":
-			return nil, fmt.Errorf("%q never ends", command)
-		case strings.ContainsAny(word, `|&;<>()$*\'"`):
-			return nil, fmt.Errorf("%q needs a shell for %s", command, word)
-		}
+func words(command string) []string {
+	all := shellWord.FindAllString(command, -1)
+	for i, word := range all {
+		all[i] = strings.Trim(word, "'")
 	}
-	return args, nil
+	return all
 }
 
-func execute(t *testing.T, binary string, args []string) (result outcome, stderr string) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), timeLimit)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, binary, args...)
-	// On an interrupt the program removes its servers and folders.
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 30*time.Second
-	var out, errOut bytes.Buffer
-	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &out, &errOut
-	require.NoError(t, os.CopyFS(filepath.Join(cmd.Dir, "drivers"), os.DirFS(root+"/drivers")))
-
-	err := cmd.Run()
-	require.NoError(t, ctx.Err(), "%s", &errOut)
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		require.NoError(t, err)
+// after returns the word that follows another, such as a flag's value.
+func after(args []string, word string) string {
+	if i := slices.Index(args, word); i >= 0 && i+1 < len(args) {
+		return args[i+1]
 	}
-	return outcome{cmd.ProcessState.ExitCode(), out.Bytes()}, errOut.String()
+	return ""
+}
+
+func verify(t *testing.T, q quote) error {
+	args := words(q.command)
+	var truths []string
+	switch subcommand := after(args, program); {
+	case subcommand == "run":
+		var err error
+		if truths, err = expectedOfRun(t, args); err != nil {
+			return err
+		}
+	case subcommand == "sale" && after(args, "--guard") != "":
+		column := map[string]int{"": 2, "master-failover": 3, "process-pause": 4}[after(args, "--fault")]
+		outcome := cell(t, "docs/sale.md", "", after(args, "--guard"), column)
+		truths = []string{strings.Replace(outcome, "exact", "sold exactly "+cmp.Or(after(args, "--stock"), "10"), 1)}
+	case subcommand == "chaos" && cmp.Or(after(args, "--lock"), after(args, "--exec"), "redlock") != "redlock":
+		truths = []string{"violations"}
+	case subcommand == "chaos" || subcommand == "bench":
+		truths = []string{"no violations"}
+	case subcommand == "matrix" || subcommand == "sale":
+		truths = []string{"all as expected"}
+	case q.claim != "":
+		return errors.New("this command has no claim that can be checked")
+	}
+	for _, truth := range truths {
+		if q.claim != "" && q.claim != "all as expected" && q.claim != truth && !strings.HasPrefix(truth, q.claim+", ") {
+			return fmt.Errorf("what is expected is %q", truth)
+		}
+	}
+	return nil
+}
+
+// driverColumns says where each shipped driver stands in the table of docs/harness.md.
+var driverColumns = map[string]int{"plain.php": 1, "redis_py.py": 2, "symfony.php": 3, "malkusch.php": 4}
+
+// expectedOfRun returns "VERDICT, DATA" for each lock that the command runs.
+func expectedOfRun(t *testing.T, args []string) (truths []string, _ error) {
+	all := failover.Scenarios(peers.Contenders()...)
+	i := slices.IndexFunc(all, func(s failover.Scenario) bool { return s.Name == after(args, "run") })
+	if i < 0 {
+		return nil, fmt.Errorf("there is no scenario %q", after(args, "run"))
+	}
+	if driver := after(args, "--exec"); driver != "" {
+		verdict := cell(t, "docs/harness.md", "| Scenario | `RedisLock.php` |", all[i].Name, driverColumns[path.Base(driver)])
+		if verdict == string(history.Corrupted) {
+			return []string{"two-holders, corrupted"}, nil
+		}
+		return []string{verdict + ", intact"}, nil
+	}
+	chosen := strings.FieldsFunc(after(args, "--lock"), func(r rune) bool { return r == ',' })
+	for _, c := range all[i].Cases {
+		if len(chosen) == 0 || slices.Contains(chosen, c.Lock) {
+			truths = append(truths, fmt.Sprintf("%s, %s", c.Verdict, c.Data))
+		}
+	}
+	if len(truths) < len(chosen) {
+		return nil, fmt.Errorf("nothing is expected of some of %q", chosen)
+	}
+	return truths, nil
+}
+
+// cell reads the first table below heading that has the row. Columns count from 0.
+func cell(t *testing.T, page, heading, row string, column int) string {
+	_, table, _ := strings.Cut(readFile(t, page), heading)
+	_, line, found := strings.Cut(table, "\n| `"+row+"` ")
+	require.True(t, found, "%s has no row for %s", page, row)
+	return strings.Trim(strings.Split(line, "|")[column], " *")
 }

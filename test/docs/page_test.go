@@ -1,5 +1,5 @@
-// Package docs_test holds the manual to what it says. It runs the redlock-demo
-// commands that the pages quote, checks what they claim, and follows the links.
+// Package docs_test holds the manual to what it says. It checks the redlock-demo
+// commands that the pages quote and what they claim, and follows the links.
 package docs_test
 
 import (

@@ -117,7 +117,7 @@ func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
 
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Millisecond)
 	defer cancel()
-	_, _ = servers.StartFleet(ctx, s.backend, 2, servers.Config{})
+	_, _ = servers.Start(ctx, s.backend, servers.Topology{Masters: 2})
 	s.Require().NoError(s.backend.Close())
 
 	s.Empty(s.leftovers(dir))

@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,47 +27,27 @@ func (b withoutFaketime) Start(ctx context.Context, cfg servers.Config) (servers
 	return b.Backend.Start(ctx, cfg)
 }
 
-func TestClockFaultsAreEmulatedAndSaySo(t *testing.T) {
-	for _, sc := range []Scenario{clockJump, driftBeyondBudget} {
-		t.Run(sc.Name, func(t *testing.T) {
-			t.Parallel()
-			record := playUndisturbed(t, stage.Production{
-				Setup: sc.Setup, Story: sc.Story, Contender: locks.Redsync(),
-				Backend:     withoutFaketime{testfleet.Backend(t)},
-				BeforeFault: func(string, []history.Event) error { return nil },
-			})
-			f, err := history.Check(record.Events)
-			require.NoError(t, err)
-			assert.Equal(t, corrupting, lock.Outcome{Verdict: f.Verdict, Data: f.Data})
-			assert.True(t, record.Emulated)
-			var texts string
-			for _, e := range record.Events {
-				texts += e.Text
-			}
-			assert.Contains(t, texts, "(emulated)")
-		})
+func TestAClockFaultIsEmulatedAndSaysSo(t *testing.T) {
+	var r history.Result
+	err := stage.Play(t.Context(), stage.Production{
+		Setup: clockJump.Setup, Story: clockJump.Story, Contender: locks.Redsync(),
+		Backend:     withoutFaketime{testfleet.Backend(t)},
+		BeforeFault: func(string, []history.Event) error { return nil },
+	}, &r)
+	if errors.As(err, new(*stage.DisturbedError)) {
+		t.Skip(err)
 	}
-}
-
-// playUndisturbed allows for a busy machine, as failover.Run does.
-func playUndisturbed(t *testing.T, p stage.Production) stage.Record {
-	t.Helper()
-	for range 4 {
-		record, err := stage.Play(t.Context(), p)
-		if err == nil {
-			return record
-		}
-		require.ErrorAs(t, err, new(*stage.DisturbedError))
-		t.Log(err)
-	}
-	require.FailNow(t, "every set-up was disturbed")
-	return stage.Record{}
+	require.NoError(t, err)
+	assert.Equal(t, corrupting, lock.Outcome{Verdict: r.Verdict, Data: r.Data})
+	assert.True(t, r.Emulated)
+	assert.Contains(t, fmt.Sprint(r.Events), "(emulated)")
 }
 
 func TestEveryScenarioIsDescribed(t *testing.T) {
 	for _, sc := range All() {
-		assert.NotEmpty(t, sc.Lesson, sc.Name)
-		assert.NotEmpty(t, sc.Expect, sc.Name)
+		assert.NotEmpty(t, sc.Danger, sc.Name)
+		assert.NotEmpty(t, sc.Defence, sc.Name)
+		assert.NotContains(t, sc.Expect, lock.Outcome{}, sc.Name)
 		assert.LessOrEqual(t, len(sc.Summary), 56, "%s must fit beside its name in 80 columns", sc.Name)
 	}
 }

@@ -12,24 +12,35 @@ import (
 
 // Scenario is one story.
 type Scenario struct {
-	Name, Summary, Lesson string
-	Setup                 stage.Setup
-	Expect                map[string]lock.Outcome // by the name of a built-in lock
-	Story                 func(*stage.Stage)
+	Name, Summary string
+	// Danger is how the fault breaks a lock, and Defence what it takes to hold.
+	Danger, Defence string
+	Setup           stage.Setup
+	Expect          expect
+	Story           func(*stage.Stage)
 	// DeployedStory is the story for a lock that brings its own servers, if there is one.
 	DeployedStory func(*stage.Stage)
 }
 
-// All returns the scenarios, ending with those that show where every lease fails.
+// All returns the scenarios, ending with the one that no lease survives.
 func All() []Scenario {
 	return []Scenario{
-		masterFailover, sentinelFailover, clusterFailover, staleReplica, minorityDown, majorityDown, nodeRestart,
-		holderPartitioned, slowWork, slowGrant, lateRelease, holderCrash, driftWithinBudget,
-		driftBeyondBudget, clockJump, processPause, eviction, sentinelPartition,
+		masterFailover, sentinelFailover, clusterFailover, staleReplica, sentinelPartition,
+		minorityDown, majorityDown, nodeRestart, eviction, driftWithinBudget, driftBeyondBudget, clockJump,
+		lateRelease, twoStepRelease, lateRenewal, lateGrant, twoOfFive, splitVote,
+		holderPartitioned, slowWork, slowGrant, holderCrash, processPause,
 	}
 }
 
-type expect = map[string]lock.Outcome
+// expect has the outcomes of naive, single, single-wait, redsync and redlock, in that order.
+type expect [5]lock.Outcome
+
+// The most common expectations, named for the locks that hold.
+var (
+	everyLock = expect{exclusive, exclusive, exclusive, exclusive, exclusive}
+	quorums   = expect{corrupting, corrupting, corrupting, exclusive, exclusive}
+	onlyOurs  = expect{corrupting, corrupting, corrupting, corrupting, exclusive}
+)
 
 var (
 	exclusive   = lock.Outcome{Verdict: history.Exclusive, Data: history.Intact}
@@ -72,7 +83,7 @@ func update(s *stage.Stage, w *stage.Worker) {
 // turn has w wait for the lock and use it, unless it has made its update already.
 func turn(s *stage.Stage, w *stage.Worker) {
 	for range turnLeases {
-		if w.Wrote() || !w.Await() {
+		if w.Wrote() || !w.Await(s.Patience()) {
 			return
 		}
 		update(s, w)

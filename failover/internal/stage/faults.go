@@ -1,21 +1,54 @@
 package stage
 
 import (
-	"slices"
-	"strconv"
-	"strings"
+	"cmp"
+	"fmt"
+	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
+
+// announce must come before each fault.
+func (s *Stage) announce(format string, args ...any) {
+	for _, w := range s.workers {
+		if w.mustHold && !w.Holds() {
+			s.doubt = cmp.Or(s.doubt, w.Name+"'s lease was over before the fault")
+		}
+	}
+	s.look()
+	events := s.log.Events()
+	s.must(s.BeforeFault(fmt.Sprintf(format, args...), events[s.stepped:]))
+	s.stepped = len(events)
+}
+
+// inject begins a fault, and returns what ends it.
+func (s *Stage) inject(f faults.Fault) (heal func()) {
+	end, err := faults.Inject(s.ctx, f)
+	s.must(err)
+	return func() { s.must(end(s.ctx)) }
+}
+
+func (s *Stage) record(kind history.Kind, cause faults.Kind, lane, format string, args ...any) {
+	s.log.Add(history.Event{Kind: kind, Cause: cause, Lane: lane, Text: fmt.Sprintf(format, args...)})
+	s.look()
+}
+
+// strike announces a fault, and injects it into one of nodes after the other. order has a
+// %s for their names, and text is what the history says of each.
+func (s *Stage) strike(f faults.Fault, nodes []*Node, order, text string) {
+	s.announce(order, names(nodes))
+	for _, n := range nodes {
+		f.Servers = []servers.Server{n.server}
+		s.inject(f)
+		s.record(history.Fault, f.Kind, n.Name, "%s", text)
+	}
+}
 
 // Kill sends SIGKILL to nodes.
 func (s *Stage) Kill(nodes ...*Node) {
-	s.announce("kill %s", names(nodes))
-	for _, n := range nodes {
-		s.inject(n.fault(faults.Kill))
-		s.record(history.Fault, n.Name, "is killed (SIGKILL)")
-	}
+	s.strike(faults.Fault{Kind: faults.Kill}, nodes, "kill %s", "is killed (SIGKILL)")
 }
 
 // KillLeader kills the leader of a contender's own deployment.
@@ -23,83 +56,45 @@ func (s *Stage) KillLeader() {
 	s.announce("kill the leader")
 	i, err := s.deployment.KillLeader(s.ctx)
 	s.must(err)
-	s.record(history.Fault, s.Nodes[i].Name, "is the leader, and is killed (SIGKILL)")
+	s.record(history.Fault, faults.Kill, s.Nodes[i].Name, "is the leader, and is killed (SIGKILL)")
 }
 
-// RestartEmpty crashes n and starts it again without its data.
-func (s *Stage) RestartEmpty(n *Node) {
-	s.announce("crash %s and restart it empty", n.Name)
-	s.inject(n.fault(faults.Restart))
-	s.record(history.Fault, n.Name, "crashes, and restarts empty")
+// RestartEmpty crashes nodes and starts them again without their data.
+func (s *Stage) RestartEmpty(nodes ...*Node) {
+	s.strike(faults.Fault{Kind: faults.Restart}, nodes, "crash %s and restart it empty", "crashes, and restarts empty")
 }
 
-// HoldReplication keeps the first master's later writes from reaching replica.
-func (s *Stage) HoldReplication(replica *Node) {
-	s.announce("hold back the replication from %s to %s", s.Nodes[0].Name, replica.Name)
-	s.inject(replica.fault(faults.ReplicaLag))
-	s.record(history.Fault, replica.Name, "falls behind %s: replication is held", s.Nodes[0].Name)
-}
-
-// Promote makes replica take the place of the first master, which is dead. Where
-// there are Sentinels, they do it. Clients opened from now on use the new master.
-func (s *Stage) Promote(replica *Node) {
-	s.must(replica.replica().DropReplication(s.ctx))
-	s.Require(!s.Keeps(replica), "the lock reached %s although replication was held", replica.Name)
-	how := "is promoted"
-	if s.sentinels == nil {
-		s.must(replica.server.Promote(s.ctx))
-	} else {
-		s.awaitSentinels(replica, s.TTL)
-		how = "is promoted by the Sentinels"
-	}
-	s.succeed(replica, how+", and has never seen the lock")
-}
-
-// succeed puts a promoted replica in the first master's place.
-func (s *Stage) succeed(replica *Node, how string) {
-	s.Nodes = slices.Concat([]*Node{replica}, s.Nodes[1:])
-	s.record(history.Repair, replica.Name, "%s", how)
-	if s.Contender.NeedsReplica {
-		s.startReplica()
-		s.record(history.Repair, replica.Name, "gets a replica of its own")
-	}
-}
-
-const (
-	cacheHeadroom  = 1 << 20
-	cacheEntrySize = 64 << 10
-	// maxCacheEntries is many times what fits in the headroom.
-	maxCacheEntries = 500
-)
-
-// Evict sets a memory limit on nodes and fills them with cache entries until Redis
-// itself throws the lock's key out.
+// Evict has Redis itself throw the lock's key out, for want of memory.
 func (s *Stage) Evict(nodes ...*Node) {
-	s.announce("fill the memory of %s", names(nodes))
-	for _, n := range nodes {
-		s.fill(n)
-		s.record(history.Fault, n.Name, "hits maxmemory; volatile-ttl evicts the lock")
-	}
+	s.strike(faults.Fault{Kind: faults.Evict}, nodes, "put a memory limit on %s", "hits maxmemory; volatile-ttl evicts the lock")
 }
 
-func (s *Stage) fill(n *Node) {
-	client := n.server.Client()
-	info := client.InfoMap(s.ctx, "memory")
-	s.must(info.Err())
-	used, err := strconv.Atoi(info.Item("Memory", "used_memory"))
-	s.must(err)
-	s.must(client.ConfigSet(s.ctx, "maxmemory-policy", "volatile-ttl").Err())
-	s.must(client.ConfigSet(s.ctx, "maxmemory", strconv.Itoa(used+cacheHeadroom)).Err())
+// DeleteKey deletes the lock's key, as an operator might.
+func (s *Stage) DeleteKey(nodes ...*Node) {
+	s.strike(faults.Fault{Kind: faults.DeleteKeys, Keys: keyPattern(lockName)}, nodes, "delete the key on %s", "has the lock's key deleted")
+}
 
-	// The entries outlive the lock, which makes it the policy's first choice.
-	entry := strings.Repeat("x", cacheEntrySize)
-	var keys []string
-	for s.Keeps(n) {
-		s.Require(len(keys) < maxCacheEntries, "%s did not evict the lock", n.Name)
-		keys = append(keys, "cache:"+strconv.Itoa(len(keys)))
-		s.must(client.Set(s.ctx, keys[len(keys)-1], entry, 100*s.TTL).Err())
+// JumpClock steps the wall clock of n ahead by d.
+func (s *Stage) JumpClock(n *Node, d time.Duration) {
+	order, text := "move the clock of %s ahead by "+d.String(), fmt.Sprintf("has its clock jump %v ahead", d)
+	s.strike(faults.Fault{Kind: faults.ClockJump, Delay: d}, []*Node{n}, order, text+s.emulationMark())
+}
+
+// SpeedClocks makes the wall clock of every master run at rate times real time.
+func (s *Stage) SpeedClocks(rate float64) {
+	text := fmt.Sprintf("has its clock run %.0f%% fast", (rate-1)*100)
+	s.strike(faults.Fault{Kind: faults.ClockRate, Rate: rate}, s.Used(), "speed up the clock of %s", text+s.emulationMark())
+}
+
+func (s *Stage) emulationMark() string {
+	if s.fleet.RealClocks {
+		return " (emulated)"
 	}
-	s.Require(len(keys) > 0, "the lock had left %s before its memory filled", n.Name)
-	// The burst passes, so that the next holder's key is not evicted as well.
-	s.must(client.Del(s.ctx, keys...).Err())
+	return ""
+}
+
+// Overwork records that w is about to work for d.
+func (s *Stage) Overwork(w *Worker, d time.Duration) {
+	s.announce("give %s %v of work", w.Name, d)
+	s.record(history.Fault, faults.SlowWork, w.Name, "starts %v of work; the TTL is %v", d, s.TTL)
 }

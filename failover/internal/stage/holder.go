@@ -1,197 +1,122 @@
 package stage
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"log"
 	"os"
-	"os/exec"
 	"runtime"
-	"time"
+	"sync"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/locks/driver"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-// Holder is a worker in a process of its own, so that it can be signalled. The
-// process is this program again; holder_child.go is its side of the talk. A driver
-// is a process already, and holder_driven.go has what differs for it.
-type Holder struct {
-	Name string
+// holderVariable marks a copy of this program that is to be the driver of a lock, and names the lock.
+const holderVariable = "QUORUMLOCK_FAILOVER_HOLDER"
 
-	s       *Stage
-	process *proc.Process
-	links   []*link.Link
-	thaw    func()
-	worker  *Worker // of a driver, which needs none of the rest
-	orders  io.Writer
-	replies chan string // a step's failure, or ""; closed when the process ends
-	stderr  bytes.Buffer
+// idOf finds a contender again in another process. A name would not do: a built-in
+// lock would stand in for a user's lock of the same name.
+func idOf(c lock.Contender) string { return c.Name + ": " + c.Summary }
+
+// served has, for each lock that a copy of this program would know, the arguments to
+// start it with. Starting a copy that is no driver would run the whole program again,
+// and so on without end.
+var served sync.Map
+
+// IsHolder reports whether this process was started as a holder, and if so, of c.
+func IsHolder(c lock.Contender) (isHolder, ofThisLock bool) {
+	id, isHolder := os.LookupEnv(holderVariable)
+	return isHolder, id == idOf(c)
 }
 
-// Holder starts a holder process and waits until it is connected.
-func (s *Stage) Holder(name string) *Holder {
-	if runtime.GOOS == "windows" { // a child there inherits no third pipe, and takes no SIGSTOP
+// ServeHolder is a driver, and then exits, if this process was started as a holder. args are
+// what it takes for a copy of the program to get here.
+func ServeHolder(contenders []lock.Contender, args ...string) {
+	id, isHolder := os.LookupEnv(holderVariable)
+	for _, c := range contenders {
+		served.Store(idOf(c), args)
+		if idOf(c) != id {
+			continue
+		}
+		if err := driver.Serve(c, os.Stdin, os.NewFile(3, "answers")); err != nil {
+			log.Fatal(err)
+		}
+		os.Exit(0)
+	}
+	if isHolder {
+		log.Fatalf("the first call of failover.HolderMain was not given the lock %q", id)
+	}
+}
+
+// A driven client's lock runs in a process of its own, which can be signalled.
+type driven interface {
+	Process() *proc.Process
+	// Dismiss announces the kill, so that the client does not take it for a failure.
+	Dismiss()
+}
+
+// Holder returns a worker whose lock runs in a driver: its own, or else a copy of this program.
+func (s *Stage) Holder(name string) *Worker {
+	if runtime.GOOS == "windows" { // a child there takes no SIGSTOP
 		s.must(&servers.UnavailableError{What: "a holder process on Windows", Remedy: "run this scenario on Linux or macOS"})
 	}
 	if s.driven {
-		return s.drivenHolder(name)
+		return s.LinkedClient(name)
 	}
-	args, err := holderArgs(s.Contender)
-	s.must(err)
-	h := &Holder{Name: name, s: s, replies: make(chan string, holderSteps)}
-	brief := holderBrief{Lock: idOf(s.Contender), Config: s.config(name), Nodes: s.nodeNames(), Counter: s.counter.Client.Options().Addr}
-	if !s.Deployed() {
-		h.links = s.interpose(&brief.Config)
+	args, ok := served.Load(idOf(s.Contender))
+	if !ok {
+		s.must(fmt.Errorf("this scenario needs a holder process: call failover.HolderMain, with the lock %q if it is your own, first thing in main or TestMain", s.Contender.Name))
 	}
-	s.must(h.start(args, brief))
-	s.addLane(name, true)
-	h.await()
-	return h
-}
-
-func (h *Holder) start(args []string, brief holderBrief) error {
 	self, err := os.Executable()
-	if err != nil {
-		return err
+	s.must(err)
+	// The answers get a file descriptor of their own, since a user's program may print.
+	line := fmt.Sprintf("export %s=%s; exec 3>&1 1>&2 %s", holderVariable, driver.Quote(idOf(s.Contender)), driver.Quote(self))
+	for _, arg := range args.([]string) {
+		line += " " + driver.Quote(arg)
 	}
-	encoded, err := json.Marshal(brief)
-	if err != nil {
-		return err
-	}
-	// Reports have a pipe of their own, since a user's lock may print.
-	reports, childEnd, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer childEnd.Close()
-	h.s.onClose(func() { reports.Close() })
-
-	cmd := exec.Command(self, args...)
-	cmd.Env = append(os.Environ(), holderVariable+"="+string(encoded))
-	cmd.ExtraFiles, cmd.Stderr = []*os.File{childEnd}, &h.stderr
-	if h.orders, err = cmd.StdinPipe(); err != nil {
-		return err
-	}
-	if h.process, err = proc.Start(cmd); err != nil {
-		return err
-	}
-	h.s.onClose(h.process.Kill)
-	go h.listen(reports)
-	return nil
+	return s.linkedWorker((&driver.Command{Line: line}).Contender(), name)
 }
 
-func (h *Holder) listen(reports io.Reader) {
-	defer close(h.replies)
-	for decoder := json.NewDecoder(reports); ; {
-		var r holderReport
-		if decoder.Decode(&r) != nil {
-			return
-		}
-		if r.Event != nil {
-			h.s.log.addTimed(*r.Event)
-		} else {
-			h.replies <- r.Disturbed
-		}
+// Freeze has a Holder look at its loss signal for the last time before its write, and sends
+// it SIGSTOP. thaw sends SIGCONT.
+func (s *Stage) Freeze(w *Worker) (thaw func()) {
+	s.Require(w.lastLook(), "%s lost its lease before the fault", w.Name)
+	s.record(history.Note, "", w.Name, "checks its lock, and sees no reason to stop")
+	w.mustHold = false
+	s.announce("freeze %s's process", w.Name)
+	resume := s.inject(faults.Fault{Kind: faults.ProcessPause, Process: w.client.(driven).Process()})
+	s.onClose(w.client.(driven).Dismiss) // if the story ends early, a frozen driver must not be asked to release
+	s.record(history.Fault, faults.ProcessPause, w.Name, "is frozen (SIGSTOP) between its check and its write")
+	return func() {
+		s.record(history.Repair, faults.ProcessPause, w.Name, "wakes up (SIGCONT), and goes on where it was")
+		resume()
 	}
 }
 
-// order starts the holder's next step. It carries the time base, which does not
-// begin until the story does.
-func (h *Holder) order() {
-	h.s.must(json.NewEncoder(h.orders).Encode(h.s.log.start()))
-}
-
-// await waits for the end of the holder's step.
-func (h *Holder) await() {
-	ctx, cancel := context.WithTimeoutCause(h.s.ctx, servers.ReadyTimeout, errors.New("the holder process does not answer"))
-	defer cancel()
-	select {
-	case <-ctx.Done():
-		h.s.must(context.Cause(ctx))
-	case disturbed, alive := <-h.replies:
-		if !alive {
-			h.process.Kill()
-			h.s.must(fmt.Errorf("the holder process ended early (%w): %s", h.process.Wait(), bytes.TrimSpace(h.stderr.Bytes())))
-		}
-		h.s.Require(disturbed == "", "%s", disturbed)
-	}
-}
-
-// TakeAndRead has the holder take the lock, read, and look at its loss signal for
-// the last time before its write.
-func (h *Holder) TakeAndRead() {
-	if h.worker != nil {
-		h.worker.takeAndRead()
-		return
-	}
-	h.order()
-	h.await()
-	h.s.look()
-}
-
-// Freeze sends SIGSTOP.
-func (s *Stage) Freeze(h *Holder) {
-	s.announce("freeze %s's process", h.Name)
-	h.thaw = s.inject(faults.Fault{Kind: faults.ProcessPause, Process: h.process})
-	s.record(history.Fault, h.Name, "is frozen (SIGSTOP) between its check and its write")
-}
-
-// Thaw sends SIGCONT, and waits while the holder writes and leaves.
-func (s *Stage) Thaw(h *Holder) {
-	s.record(history.Repair, h.Name, "wakes up (SIGCONT), and goes on where it was")
-	if h.worker != nil {
-		h.thaw()
-		h.worker.Write()
-		h.worker.Leave()
-		return
-	}
-	h.order()
-	h.thaw()
-	h.await()
-	s.look()
-}
-
-// CrashAfterFirstCommand kills the holder once its first command has run on a majority.
-// The replies that would complete that majority are held back, so it cannot have got
-// further. The others pass, for a lock that asks its nodes one by one.
-func (s *Stage) CrashAfterFirstCommand(h *Holder) {
-	answering := len(s.Majority()) - 1
-	s.inject(faults.Fault{Kind: faults.LateReplies, Links: h.links[answering:]})
-	h.startTaking()
-	arrived := func() bool { return s.countKeepers(lockName, s.Used()[answering:]) > 0 }
+// CrashAfterFirstCommand kills a Holder once its first command has run on a majority.
+// It does not hear of that, so it cannot have got further.
+func (s *Stage) CrashAfterFirstCommand(w *Worker) {
+	held, _ := s.holdLastVotes(w)
+	unheard := s.Used()[len(w.links)-len(held):]
+	w.askInBackground() // it ends with the process
+	arrived := func() bool { return s.countKeepers(lockName, unheard) > 0 }
 	s.Require(s.eventually(arrivalLimit, arrived), "no key with %q in its name appeared", lockName)
 	// A lock that asks one by one in another order is waiting already, short of a majority.
-	s.eventually(s.TTL/10, func() bool { return s.countKeepers(lockName, s.Used()) > answering })
-	s.record(history.Note, h.Name, "sends its first command, which sets the key")
-	s.kill(h)
-	s.Require(arrived(), "%s's key was gone before the kill", h.Name)
+	s.eventually(s.TTL/10, func() bool { return s.countKeepers(lockName, s.Used()) >= len(s.Majority()) })
+	s.record(history.Note, "", w.Name, "sends its first command, which sets the key")
+	s.Crash(w)
+	s.Require(arrived(), "%s's key was gone before the kill", w.Name)
 }
 
-// CrashInside kills the holder in its critical section.
-func (s *Stage) CrashInside(h *Holder) {
-	h.TakeAndRead()
-	s.kill(h)
-	s.record(history.Left, h.Name, "is gone, and has not released the lock")
-}
-
-func (s *Stage) kill(h *Holder) {
-	s.announce("kill %s's process", h.Name)
-	if h.worker != nil {
-		h.worker.client.(driven).Dismiss()
-	}
-	s.inject(faults.Fault{Kind: faults.ProcessKill, Process: h.process})
-	s.record(history.Fault, h.Name, "is killed (SIGKILL)")
-}
-
-// alignedOrigin gives origin, which came from another process, a monotonic reading.
-func alignedOrigin(origin time.Time) time.Time {
-	now := time.Now()
-	return now.Add(origin.Sub(now))
+// Crash kills a Holder.
+func (s *Stage) Crash(w *Worker) {
+	s.announce("kill %s's process", w.Name)
+	w.client.(driven).Dismiss()
+	s.inject(faults.Fault{Kind: faults.ProcessKill, Process: w.client.(driven).Process()})
+	s.record(history.Fault, faults.ProcessKill, w.Name, "is killed (SIGKILL)")
+	w.leave("is gone, and has not released the lock")
 }

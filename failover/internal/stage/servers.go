@@ -1,14 +1,13 @@
 package stage
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
@@ -20,7 +19,6 @@ const (
 
 	lockName   = "orders"
 	warmUpName = "warm-up"
-
 	// arrivalLimit bounds the wait for something that is already on its way.
 	arrivalLimit = 5 * time.Second
 )
@@ -32,90 +30,45 @@ type Node struct {
 	server servers.Server // nil in a contender's own deployment
 }
 
-func (s *Stage) addNode(name string, srv servers.Server) *Node {
-	s.addLane(name, false)
-	n := &Node{name, srv.Addr(), srv}
-	s.everyNode = append(s.everyNode, n)
-	return n
-}
+func (n *Node) replica() servers.Replica { return n.server.(servers.Replica) }
 
 func (s *Stage) startServers() {
-	var starting errgroup.Group
-	backend := s.Backend
-	starting.Go(func() error {
-		srv, err := backend.Start(s.ctx, servers.Config{})
-		if err == nil {
-			s.counter = register.Register{Client: srv.Client()}
-		}
-		return err
-	})
-	defer func() { s.must(starting.Wait()) }()
-
-	if s.Setup.Cluster {
-		s.startCluster()
-		return
-	}
-	if s.Setup.Sentinels {
-		var err error
-		s.Backend, err = backend.Group(s.ctx, sentinelGroupSize)
-		s.must(err)
-	}
-	s.startMasters()
+	counter, err := s.Backend.Start(s.ctx, servers.Config{})
+	s.must(err)
+	s.counter = register.Register{Client: counter.Client()}
 	if s.Contender.Deploy != nil {
 		s.deploy()
 		return
 	}
-	replicas := s.Setup.Replicas
-	if len(replicas) == 0 && s.Contender.NeedsReplica {
-		replicas = []string{"replica"}
+	t := s.Setup.Topology
+	t.Masters = cmp.Or(t.Masters, s.span(FleetSize))
+	if s.Contender.NeedsReplica {
+		t.Replicas = max(t.Replicas, 1)
 	}
-	for _, name := range replicas {
-		s.Replicas = append(s.Replicas, s.addNode(name, s.startReplica()))
-	}
-	if s.Setup.Sentinels {
-		var err error
-		s.sentinels, err = s.Backend.StartSentinels(s.ctx, s.Replicas[0].replica(), sentinelCount)
-		s.must(err)
-	}
-}
-
-func (s *Stage) startMasters() {
-	n := s.Setup.Masters
-	if s.Contender.Deploy != nil {
-		n = 0 // its fleet only injects the faults of holders
-	} else if n == 0 {
-		n = s.span(FleetSize)
-	}
-	var err error
-	s.fleet, err = faults.Start(s.ctx, s.Backend, n, servers.Config{FakeClock: s.Setup.FakeClocks})
-	if _, missing := errors.AsType[*servers.UnavailableError](err); missing && s.Setup.FakeClocks {
-		s.emulated = true
-		s.fleet, err = faults.Start(s.ctx, s.Backend, n, servers.Config{})
-	}
+	s.fleet, err = servers.Start(s.ctx, s.Backend, t)
 	s.must(err)
 	s.onClose(func() { _ = s.fleet.Close() }) // only links, since the back end is the caller's
-	for i, master := range s.fleet.Servers {
-		name := nodeName(i)
-		if n == 1 {
-			name = "master"
-		}
-		s.Nodes = append(s.Nodes, s.addNode(name, master))
+	for i, master := range s.fleet.Masters {
+		s.Nodes = append(s.Nodes, s.addNode(laneName("master", "node", i, t.Masters), master))
+	}
+	for i, replica := range s.fleet.Replicas {
+		s.Replicas = append(s.Replicas, s.addNode(laneName("replica", "replica", i, len(s.fleet.Replicas)), replica))
 	}
 }
 
-func nodeName(i int) string { return fmt.Sprintf("node %d", i+1) }
-
-func (s *Stage) startReplica() servers.Replica {
-	replica, err := s.Backend.StartReplica(s.ctx, s.Nodes[0].server, servers.Config{})
-	s.must(err)
-	return replica
+func laneName(lone, numbered string, i, count int) string {
+	if count == 1 {
+		return lone
+	}
+	return fmt.Sprint(numbered, " ", i+1)
 }
 
-func (n *Node) fault(kind faults.Kind) faults.Fault {
-	return faults.Fault{Kind: kind, Servers: []servers.Server{n.server}}
+func (s *Stage) addNode(name string, server servers.Server) *Node {
+	n := &Node{name, server.Addr(), server}
+	s.everyNode = append(s.everyNode, n)
+	s.nodeLanes = append(s.nodeLanes, history.Lane{Name: name})
+	return n
 }
-
-func (n *Node) replica() servers.Replica { return n.server.(servers.Replica) }
 
 func (s *Stage) deploy() {
 	d, err := s.Contender.Deploy(s.ctx)
@@ -125,17 +78,14 @@ func (s *Stage) deploy() {
 	}
 	s.must(err)
 	for i, addr := range d.Addrs() {
-		s.addLane(nodeName(i), false)
-		s.Nodes = append(s.Nodes, &Node{Name: nodeName(i), addr: addr})
+		s.Nodes = append(s.Nodes, &Node{Name: fmt.Sprint("node ", i+1), addr: addr})
+		s.nodeLanes = append(s.nodeLanes, history.Lane{Name: s.Nodes[i].Name})
 	}
 }
 
-// Deployed reports whether the contender brought its own servers.
-func (s *Stage) Deployed() bool { return s.deployment != nil }
-
 // span is how many of the available masters the lock uses.
 func (s *Stage) span(available int) int {
-	if s.Contender.Quorum || s.Deployed() || s.Setup.Cluster {
+	if s.Contender.Quorum || s.deployment != nil || s.Setup.Cluster {
 		return available
 	}
 	return 1
@@ -147,14 +97,19 @@ func (s *Stage) Used() []*Node { return s.Nodes[:s.span(len(s.Nodes))] }
 // Majority returns the first masters that make a majority of Used.
 func (s *Stage) Majority() []*Node { return s.Nodes[:len(s.Used())/2+1] }
 
+// Minority returns the rest of Used.
+func (s *Stage) Minority() []*Node { return s.Used()[len(s.Majority()):] }
+
 // config describes the servers as they are now.
 func (s *Stage) config(owner string) lock.Config {
-	cfg := lock.Config{Owner: owner, TTL: s.TTL, NoRenewal: s.Setup.NoRenewal, DriftFactor: s.Setup.DriftFactor}
-	if s.sentinels != nil {
-		cfg.Addrs, cfg.SentinelMaster = servers.Addrs(s.sentinels.Servers), s.sentinels.MasterName
+	cfg := lock.Config{
+		Owner: owner, TTL: s.TTL, NoRenewal: s.Setup.NoRenewal, DriftFactor: s.Setup.DriftFactor, Cluster: s.Setup.Cluster,
+		Context: s.ctx, Abort: s.abort,
+	}
+	if group := s.fleet.Sentinels; group != nil {
+		cfg.Addrs, cfg.SentinelMaster = servers.Addrs(group.Servers), group.MasterName
 		return cfg
 	}
-	cfg.Cluster = s.Setup.Cluster
 	for _, n := range s.Used() {
 		cfg.Addrs = append(cfg.Addrs, n.addr)
 	}
@@ -164,12 +119,18 @@ func (s *Stage) config(owner string) lock.Config {
 // warmUp makes the servers ones that have been in use: whatever the lock keeps on
 // them exists, and has replicated.
 func (s *Stage) warmUp() {
-	client, err := s.Contender.Open(s.config("warm-up"))
+	cfg, began := s.config("warm-up"), time.Now()
+	cfg.NewServers = true
+	client, err := s.Contender.Open(cfg)
 	s.must(err)
 	defer client.Close()
 	_, s.hasQuarantine = client.(quarantiner)
 	_, s.driven = client.(driven)
-	s.exercise(client, s.Used())
+	if s.driven && s.Setup.OpensLate {
+		// A story may use less than a third of the lease, and the driver's start has to fit in.
+		s.TTL += (4 * time.Since(began)).Truncate(time.Second)
+	}
+	s.exercise(client)
 	for _, r := range s.Replicas {
 		s.must(r.replica().Sync(s.ctx))
 	}
@@ -186,44 +147,54 @@ func (s *Stage) takeFree(client lock.Client, limit time.Duration) (lease lock.Le
 	return lease, err
 }
 
-// exercise takes and releases another lock, which leaves client connected to nodes.
-func (s *Stage) exercise(client lock.Client, nodes []*Node) {
+// exercise takes and releases another lock, which leaves client connected to the masters.
+func (s *Stage) exercise(client lock.Client) {
 	lease, err := s.takeFree(client, s.Patience()+arrivalLimit)
 	if err != nil {
 		s.must(fmt.Errorf("the lock cannot be taken even before the fault: %w", err))
 	}
+	if s.deployment != nil {
+		_ = release(s.ctx, lease) // at worst it expires
+		return
+	}
+	if !s.fleet.HasKeys(s.ctx) {
+		s.doubt = lock.ErrUnused.Error()
+	}
 	// A quorum lock returns before every node has answered. One that never asks
 	// them all is within its rights, so these waits may come to nothing.
-	limit := min(s.TTL/2, time.Second)
-	if !s.Deployed() && len(nodes) > 0 {
-		if !faults.HasKeys(s.ctx, s.fleet.Servers) {
-			s.doubt = faults.ErrUnused.Error()
-		}
-		s.eventually(limit, func() bool { return s.countKeepers(warmUpName, nodes) == len(nodes) })
+	limit, keepers := min(s.TTL/2, time.Second), len(s.Used())
+	if s.Setup.Cluster {
+		keepers = 1
 	}
+	s.eventually(limit, func() bool { return s.countKeepers(warmUpName, s.Used()) >= keepers })
 	_ = release(s.ctx, lease) // at worst the key expires
-	if !s.Deployed() {
-		s.eventually(limit, func() bool { return s.countKeepers(warmUpName, nodes) == 0 })
-	}
+	s.eventually(limit, func() bool { return s.countKeepers(warmUpName, s.Used()) == 0 })
 }
 
-func (s *Stage) keys(name string, n *Node) []string {
-	keys, err := n.server.Client().Keys(s.ctx, "*"+name+"*").Result()
-	s.must(err)
-	return keys
-}
+func keyPattern(name string) string { return "*" + name + "*" }
 
 func (s *Stage) countKeepers(name string, nodes []*Node) (count int) {
 	for _, n := range nodes {
-		if len(s.keys(name, n)) > 0 {
-			count++
-		}
+		keys, err := n.server.Client().Keys(s.ctx, keyPattern(name)).Result()
+		s.must(err)
+		count += min(len(keys), 1)
 	}
 	return count
 }
 
 // Keeps reports whether the lock's key is on n.
-func (s *Stage) Keeps(n *Node) bool { return len(s.keys(lockName, n)) > 0 }
+func (s *Stage) Keeps(n *Node) bool { return s.countKeepers(lockName, []*Node{n}) > 0 }
+
+// Keeper returns the first master that has the lock's key.
+func (s *Stage) Keeper() *Node {
+	i := -1
+	arrived := s.eventually(arrivalLimit, func() bool {
+		i = slices.IndexFunc(s.Nodes, s.Keeps)
+		return i >= 0
+	})
+	s.Require(arrived, "no key with %q in its name appeared on %s", lockName, names(s.Nodes))
+	return s.Nodes[i]
+}
 
 // AwaitKey waits until the lock's key is on all of nodes.
 func (s *Stage) AwaitKey(nodes ...*Node) {

@@ -44,8 +44,8 @@ func (s *Stage) look() {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, arrivalLimit)
 	defer cancel()
-	events := len(s.log.snapshot())
-	snapshot := history.Snapshot{At: time.Since(s.log.start()), Nodes: make([]history.NodeState, len(s.everyNode))}
+	events := len(s.log.Events())
+	snapshot := history.Snapshot{At: s.log.Now(), Nodes: make([]history.NodeState, len(s.everyNode))}
 
 	var reading sync.WaitGroup
 	for i, n := range s.everyNode {
@@ -95,7 +95,7 @@ func (n *Node) state(ctx context.Context) history.NodeState {
 }
 
 func readKey(ctx context.Context, client *redis.Client, state *history.NodeState) error {
-	keys, err := client.Keys(ctx, "*"+lockName+"*").Result()
+	keys, err := client.Keys(ctx, keyPattern(lockName)).Result()
 	if len(keys) == 0 {
 		return err
 	}

@@ -7,14 +7,14 @@
 package stage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
@@ -24,14 +24,13 @@ import (
 
 // Setup is what a scenario needs before its story starts.
 type Setup struct {
-	TTL         time.Duration
-	NoRenewal   bool
-	DriftFactor float64
-	Masters     int      // how many to start; 0 is as many as the lock uses
-	Replicas    []string // the names of the first master's replicas
-	Sentinels   bool     // clients find the first master through three Sentinels
-	Cluster     bool     // three masters of a Redis Cluster, each with a replica
-	FakeClocks  bool
+	servers.Topology // without Masters, there are as many as the lock uses
+	TTL              time.Duration
+	NoRenewal        bool
+	DriftFactor      float64
+	// OpensLate says that the story opens a client during a lease. The TTL then grows with
+	// the time that a driver takes to start.
+	OpensLate bool
 }
 
 // Production is one attempt to play a scenario.
@@ -46,18 +45,6 @@ type Production struct {
 	Snapshots   bool // record what the servers store
 }
 
-// Record is what a play leaves.
-type Record struct {
-	TTL       time.Duration
-	Lanes     []history.Lane
-	Events    []history.Event
-	Emulated  bool
-	Snapshots []history.Snapshot
-	// Doubt, if set, is why the fault did not put the lock to the test. What went wrong
-	// in the history still counts, but its going well proves nothing.
-	Doubt string
-}
-
 // DisturbedError says that the situation which the scenario is about did not come
 // to pass, usually because the machine stalled. The history proves nothing.
 type DisturbedError struct{ Reason string }
@@ -66,77 +53,89 @@ func (e *DisturbedError) Error() string { return "the set-up was disturbed: " + 
 
 // Stage is a running play.
 type Stage struct {
+	Production
 	TTL      time.Duration
 	Nodes    []*Node // the masters; a promoted replica takes its master's place
 	Replicas []*Node
 
-	Production
-	ctx        context.Context
-	log        *recorder
-	fleet      *faults.Fleet
-	counter    register.Register
-	sentinels  *servers.Sentinels
-	deployment lock.Deployment
-	workers    []*Worker
-	lanes      []history.Lane
-	emulated   bool
-	driven     bool // the contender's clients are processes
-	doubt      string
-	stepped    int // how many events BeforeFault has seen
-	cleanups   []func()
+	ctx                   context.Context
+	abort                 context.CancelCauseFunc
+	cleanups              proc.Cleanups
+	fleet                 *servers.Fleet // empty for a contender that brings its own servers
+	deployment            lock.Deployment
+	counter               register.Register
+	everyNode             []*Node // every Redis server with a lane, also a dead one
+	workers               []*Worker
+	driven, hasQuarantine bool // what the contender's clients are like
 
-	everyNode     []*Node // every Redis server with a lane, also a dead one
-	hasQuarantine bool
-	album         album
+	log       history.Recorder
+	nodeLanes []history.Lane
+	album     album
+	stepped   int // how many events BeforeFault has seen
+	// doubt, if set, is why the fault did not put the lock to the test. What went wrong
+	// in the history still counts, but its going well proves nothing.
+	doubt string
 }
 
-// Play starts the servers, plays the story and closes the clients.
-func Play(ctx context.Context, p Production) (Record, error) {
-	s := &Stage{Production: p, ctx: ctx, TTL: max(p.Setup.TTL, p.Contender.MinTTL), log: &recorder{}}
+// Play starts the servers, plays the story and closes the clients. If the history has a
+// verdict, it fills in r.
+func Play(ctx context.Context, p Production, r *history.Result) error {
+	s := &Stage{Production: p, TTL: max(p.Setup.TTL, p.Contender.MinTTL), fleet: new(servers.Fleet)}
+	s.ctx, s.abort = context.WithCancelCause(ctx)
+	defer s.abort(nil)
 	if p.Contender.WholeSeconds {
 		s.TTL = (s.TTL + time.Second - 1).Truncate(time.Second)
 	}
-	var events []history.Event
-	err := s.run(func() {
-		s.startServers()
-		s.warmUp()
-		p.Story(s)
-		s.look()
-		events = s.log.snapshot()
-	})
-	return Record{s.TTL, s.lanes, events, s.emulated, s.album.snapshots, s.doubt}, err
-}
-
-// abort is the panic that unwinds a story.
-type abort struct{ err error }
-
-func (s *Stage) run(story func()) (err error) {
-	defer func() {
-		s.Snapshots = false // the clients' leaving is no part of the story
-		for _, cleanup := range slices.Backward(s.cleanups) {
-			cleanup()
-		}
-		switch r := recover().(type) {
-		case nil:
-		case abort:
-			err = r.err
-		default:
-			panic(r)
-		}
-		// After a cancel every attempt fails, which must not pass for a verdict.
-		if s.ctx.Err() != nil {
-			err = context.Cause(s.ctx)
-		}
-	}()
-	story()
+	events := s.perform()
+	// After an abort every attempt fails, which must not pass for a verdict.
+	if err := context.Cause(s.ctx); err != nil {
+		return err
+	}
+	findings, err := check.History(events)
+	if err != nil {
+		return err
+	}
+	if findings.Verdict == history.Exclusive && s.doubt != "" {
+		return &DisturbedError{s.doubt}
+	}
+	r.Status, r.Findings, r.Events, r.Snapshots = history.Finished, findings, events, s.album.snapshots
+	r.TTL, r.Duration, r.Emulated = s.TTL, events[len(events)-1].At, s.fleet.RealClocks
+	for _, w := range s.workers {
+		r.Lanes = append(r.Lanes, history.Lane{Name: w.Name, Client: true})
+	}
+	slices.SortFunc(r.Lanes, func(a, b history.Lane) int { return strings.Compare(a.Name, b.Name) })
+	r.Lanes = append(r.Lanes, s.nodeLanes...)
 	return nil
 }
 
-func (s *Stage) onClose(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+// unwind is the panic that ends a story once the stage's context has the reason.
+type unwind struct{}
+
+func (s *Stage) perform() []history.Event {
+	defer func() {
+		s.Snapshots = false // the clients' leaving is no part of the story
+		_ = s.cleanups.Close()
+		if r := recover(); r != nil && r != (unwind{}) {
+			panic(r)
+		}
+	}()
+	s.startServers()
+	s.warmUp()
+	s.Story(s)
+	s.look()
+	return s.log.Events()
+}
+
+func (s *Stage) onClose(cleanup func()) {
+	_ = s.cleanups.Add(func() error { cleanup(); return nil }) // the story is still running
+}
 
 func (s *Stage) must(err error) {
-	if err = errors.Join(s.ctx.Err(), err); err != nil {
-		panic(abort{err})
+	if err != nil {
+		s.abort(err)
+	}
+	if s.ctx.Err() != nil {
+		panic(unwind{})
 	}
 }
 
@@ -165,47 +164,10 @@ func (s *Stage) eventually(limit time.Duration, cond func() bool) bool {
 
 // Work lets d pass. It stands for the holders' work; nothing is ordered by it.
 func (s *Stage) Work(d time.Duration) {
-	select {
-	case <-s.ctx.Done():
-		s.must(nil)
-	case <-time.After(d):
-	}
+	proc.Sleep(s.ctx, d)
+	s.must(nil)
 }
 
 // Patience is how long a client tries before it gives up: any lease or quarantine
 // is over by then.
 func (s *Stage) Patience() time.Duration { return 2*s.TTL + 500*time.Millisecond }
-
-// announce must come before each fault.
-func (s *Stage) announce(format string, args ...any) {
-	for _, w := range s.workers {
-		if w.mustHold && !w.Holds() {
-			s.doubt = cmp.Or(s.doubt, w.Name+"'s lease was over before the fault")
-		}
-	}
-	s.look()
-	events := s.log.snapshot()
-	s.must(s.BeforeFault(fmt.Sprintf(format, args...), events[s.stepped:]))
-	s.stepped = len(events)
-}
-
-// inject begins a fault, and returns what ends it.
-func (s *Stage) inject(fault faults.Fault) (heal func()) {
-	end, err := s.fleet.Inject(s.ctx, fault)
-	s.must(err)
-	return func() { s.must(end(s.ctx)) }
-}
-
-func (s *Stage) record(kind history.Kind, lane, format string, args ...any) {
-	s.log.add(history.Event{Kind: kind, Lane: lane, Text: fmt.Sprintf(format, args...)})
-	s.look()
-}
-
-// addLane keeps the clients ahead of the servers.
-func (s *Stage) addLane(name string, client bool) {
-	at := len(s.lanes)
-	if i := slices.IndexFunc(s.lanes, func(l history.Lane) bool { return !l.Client }); client && i >= 0 {
-		at = i
-	}
-	s.lanes = slices.Insert(s.lanes, at, history.Lane{Name: name, Client: client})
-}

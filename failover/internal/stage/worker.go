@@ -30,32 +30,32 @@ type Worker struct {
 
 	s      *Stage
 	client lock.Client
-	nodes  []string     // the lane of each vote
+	nodes  []*Node      // in the order of their votes
 	links  []*link.Link // to each node, if the worker has links
-	heal   func()       // ends the fault on its links
 
 	asked    time.Time // when its last successful attempt began
-	refusal  error     // the outcome of its last attempt
-	timeout  error     // the last attempt that timed out
-	value    int64     // what it read
-	wrote    bool      // it has finished an update
-	mustHold bool      // the story needs it inside when a fault strikes
+	entered  time.Time
+	refusal  error // the outcome of its last attempt
+	timeout  error // the last attempt that timed out
+	value    int64 // what it read
+	wrote    bool  // it has finished an update
+	mustHold bool  // the story needs it inside when a fault strikes
 
-	mu     sync.Mutex // guards the rest against the lock's own goroutines
-	round  lock.Round
-	lease  lock.Lease
-	inside bool
-	blind  bool // past its last look at the loss signal
+	mu       sync.Mutex // guards the rest against the lock's own goroutines
+	round    lock.Round
+	renewals int
+	lease    lock.Lease
+	inside   bool
+	blind    bool // past its last look at the loss signal
 }
 
-func (s *Stage) newWorker(cfg lock.Config, nodes []string) *Worker {
-	w := &Worker{Name: cfg.Owner, s: s, nodes: nodes}
+func (s *Stage) newWorker(c lock.Contender, cfg lock.Config) *Worker {
+	w := &Worker{Name: cfg.Owner, s: s, nodes: s.Used()}
 	cfg.Observe = w.observe
 	var err error
-	w.client, err = s.Contender.Open(cfg)
+	w.client, err = c.Open(cfg)
 	s.must(err)
 	s.workers = append(s.workers, w)
-	s.addLane(w.Name, true)
 	s.onClose(func() {
 		w.Leave()
 		_ = w.client.Close() // its servers may well be dead
@@ -69,44 +69,103 @@ func (w *Worker) observe(r lock.Round) {
 	if !r.Renewal {
 		w.round = r
 	} else if w.inside {
-		w.record(history.Event{Kind: history.Renewed, Text: "renews its lease", ValidUntil: w.s.log.offset(r.ValidUntil)})
+		w.renewals++
+		w.record(history.Event{Kind: history.Renewed, Text: "renews its lease", ValidUntil: w.s.log.Offset(r.ValidUntil)})
 	}
 }
 
 func (w *Worker) record(e history.Event) {
 	e.Lane = w.Name
-	w.s.log.add(e)
+	w.s.log.Add(e)
 }
 
-// Try makes one attempt, and enters the critical section if it succeeds.
-func (w *Worker) Try() bool {
-	w.s.look()
-	ctx, cancel := context.WithTimeout(w.s.ctx, attemptLimit)
-	defer cancel()
-	w.s.log.start()
-	w.observe(lock.Round{})
-	asked := time.Now()
-	lease, err := w.client.TryAcquire(ctx, lockName)
+// An attempt is a call of TryAcquire and its outcome.
+type attempt struct {
+	began time.Time
+	lease lock.Lease
+	err   error
+}
 
+func (w *Worker) askInBackground() <-chan attempt {
+	w.s.look()
+	w.s.log.Now() // the history begins no later than this
+	w.observe(lock.Round{})
+	answer := make(chan attempt, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(w.s.ctx, attemptLimit)
+		defer cancel()
+		a := attempt{began: time.Now()}
+		a.lease, a.err = w.client.TryAcquire(ctx, lockName)
+		answer <- a
+	}()
+	return answer
+}
+
+// settle enters the critical section if the attempt has succeeded.
+func (w *Worker) settle(a attempt) bool {
 	// A waiting holder stops when its lock tells it to, and not when a busy machine
 	// gets round to waking it. So the others look now, before this entry is recorded.
 	for _, other := range w.s.workers {
 		other.Holds()
 	}
-	if err == nil {
-		w.asked, w.refusal = asked, nil
-		w.enter(lease)
+	if a.err == nil {
+		w.asked, w.entered, w.refusal = a.began, time.Now(), nil
+		w.enter(a.lease)
 	} else {
-		w.noteRefusal(err)
+		w.noteRefusal(a.err)
 	}
 	w.s.must(nil)
 	w.s.look()
-	return err == nil
+	return a.err == nil
+}
+
+// Try makes one attempt, and enters the critical section if it succeeds.
+func (w *Worker) Try() bool { return w.settle(<-w.askInBackground()) }
+
+// TryAndWait is Try, but calls wait between the attempt and the entry.
+func (w *Worker) TryAndWait(wait func()) {
+	a := <-w.askInBackground()
+	if a.err != nil {
+		w.settle(a)
+		wait()
+		return
+	}
+	w.s.record(history.Note, "", w.Name, "gets the key, and leaves the holder time to notice")
+	wait()
+	w.settle(a)
+}
+
+// AwaitRenewal calls deliver, and waits until the worker has renewed its lease, has lost it,
+// or has had it for a whole TTL.
+func (w *Worker) AwaitRenewal(deliver func()) {
+	count := func() int {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.renewals
+	}
+	before := count()
+	w.RequireYounger(w.s.TTL * 4 / 5)
+	deliver()
+	w.s.eventually(w.s.TTL-time.Since(w.entered), func() bool { return !w.Holds() || count() > before })
+}
+
+// TryAnotherName notes whether a free lock can be had at once. A quarantine that stops
+// every name lasts a TTL, so a fifth of that tells the two apart.
+func (w *Worker) TryAnotherName() {
+	start := time.Now()
+	lease, err := w.s.takeFree(w.client, w.s.TTL/5)
+	if err != nil {
+		w.s.record(history.Note, "", w.Name, "cannot take a lock of another name")
+		return
+	}
+	took := time.Since(start).Round(time.Millisecond)
+	_ = release(w.s.ctx, lease) // at worst the key expires
+	w.s.record(history.Note, "", w.Name, "takes a lock of another name within %v", took)
 }
 
 func (w *Worker) enter(lease lock.Lease) {
 	e := w.attemptEvent(history.Acquired, "takes the lock")
-	e.Token, e.ValidUntil = lease.Token(), w.s.log.offset(lease.ValidUntil())
+	e.Token, e.ValidUntil = lease.Token(), w.s.log.Offset(lease.ValidUntil())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lease, w.inside, w.blind = lease, true, false
@@ -144,7 +203,7 @@ func (w *Worker) attemptEvent(kind history.Kind, text string) history.Event {
 	defer w.mu.Unlock()
 	votes := slices.Clone(w.round.Votes)
 	for i := range min(len(votes), len(w.nodes)) {
-		votes[i].Node = w.nodes[i]
+		votes[i].Node = w.nodes[i].Name
 	}
 	return history.Event{Kind: kind, Text: text, Votes: votes, Validity: w.round.Validity}
 }
@@ -179,12 +238,12 @@ func (w *Worker) ContendUntilAnswered() {
 	w.s.eventually(w.s.Patience(), func() bool { return w.Try() || errors.Is(w.refusal, lock.ErrHeld) })
 }
 
-// Await contends for longer than any lease lasts, and then gives up.
-func (w *Worker) Await() bool {
-	if w.Contend(w.s.Patience()) {
+// Await contends for d, and then gives up.
+func (w *Worker) Await(d time.Duration) bool {
+	if w.Contend(d) {
 		return true
 	}
-	e := w.attemptEvent(history.GaveUp, fmt.Sprintf("gives up after %v", w.s.Patience()))
+	e := w.attemptEvent(history.GaveUp, fmt.Sprintf("gives up after %v", d))
 	e.Held = errors.Is(w.refusal, lock.ErrHeld)
 	w.record(e)
 	return false
@@ -205,7 +264,7 @@ func (w *Worker) Holds() bool {
 	defer w.mu.Unlock()
 	if over && w.inside && !w.blind {
 		w.inside = false
-		w.record(history.Event{Kind: history.Lost, Text: "learns that its lease is over, and stops", ValidUntil: w.s.log.offset(until)})
+		w.record(history.Event{Kind: history.Lost, Text: "learns that its lease is over, and stops", ValidUntil: w.s.log.Offset(until)})
 	}
 	return w.inside
 }
@@ -260,17 +319,19 @@ func (w *Worker) Leave() {
 }
 
 // stepOut ends the critical section and returns the lease to release, if any.
-func (w *Worker) stepOut() lock.Lease {
+func (w *Worker) stepOut() lock.Lease { return w.leave("is done, and releases the lock") }
+
+func (w *Worker) leave(text string) lock.Lease {
 	w.Holds()
 	lease := w.lease
 	if lease == nil {
 		return nil
 	}
-	until := w.s.log.offset(lease.ValidUntil())
+	until := w.s.log.Offset(lease.ValidUntil())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.inside {
-		w.record(history.Event{Kind: history.Left, Text: "is done, and releases the lock", ValidUntil: until})
+		w.record(history.Event{Kind: history.Left, Text: text, ValidUntil: until})
 	}
 	w.lease, w.inside, w.mustHold = nil, false, false
 	return lease

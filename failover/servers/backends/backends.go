@@ -35,7 +35,7 @@ func Open(ctx context.Context, name string) (servers.Backend, error) {
 		return b, nil
 	case Automatic:
 		b, noRedis := Open(ctx, Process)
-		if _, missing := errors.AsType[*servers.UnavailableError](noRedis); !missing {
+		if !servers.IsUnavailable(noRedis) {
 			return b, noRedis
 		}
 		b, err := Open(ctx, Docker)

@@ -1,21 +1,21 @@
 // Package container is the server back end that runs each Redis in a container
 // of a local Docker engine.
 //
-// testcontainers-go finds the engine, but does not start the containers: it would pull
-// Ryuk for them, unless that were switched off for the whole process. Instead Close
-// removes whatever carries the back end's label, and a reaper does if the program dies.
+// testcontainers-go starts, awaits and removes the containers and their network. It does so
+// in the keeper, a second copy of this program, for two reasons. The keeper outlives a
+// SIGKILL of its parent, and so can clean up without Ryuk, whose image would have to be
+// pulled. And testcontainers-go has one set of settings for a whole process, which stay the user's.
 package container
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/rpc"
 	"os"
-	"sync"
-
-	"github.com/moby/moby/client"
-	"github.com/testcontainers/testcontainers-go"
+	"os/exec"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
@@ -24,89 +24,79 @@ import (
 // Label marks every container and network. Its value is Backend.Run.
 const Label = "quorumlock.run"
 
-const (
-	imageVariable = "REDLOCK_REDIS_IMAGE"
-	localImage    = "redlock-redis:local"
-	officialImage = "redis:7"
-)
-
-// Backend implements server.Backend.
+// Backend implements servers.Backend.
 type Backend struct {
-	docker     *testcontainers.DockerClient
-	image      string
-	run        string
-	stopReaper func()
-
-	// open is held shared while something is being created, so that Close's
-	// sweep comes after it.
-	open   sync.RWMutex
-	closed bool
-
-	mu       sync.Mutex
-	cleanups []func()
+	keeper     *rpc.Client
+	image, run string
+	cleanups   *proc.Cleanups
+	// In a group, the containers share the network stack of an idle one, so that any of them
+	// can be killed. Each port is published under its own number: 127.0.0.1:port then means the
+	// same inside and on the host, as Sentinels and the members of a Cluster need.
+	stack string
+	free  chan *proc.Port
 }
 
 // New connects to the Docker engine. The image is REDLOCK_REDIS_IMAGE, else the
 // one that `make image` built, else the official one; a missing image is pulled.
-// Without an engine or an image it returns a *server.UnavailableError.
+// Without an engine or an image it returns a *servers.UnavailableError.
 func New(ctx context.Context) (*Backend, error) {
-	docker, err := connect(ctx)
-	b := &Backend{docker: docker, run: rand.Text()}
-	if err == nil {
-		if b.image, err = b.findImage(ctx); err == nil {
-			b.stopReaper, err = startReaper(b.run)
-		}
-		if err == nil {
-			return b, nil
-		}
-		docker.Close()
+	b := &Backend{run: rand.Text(), cleanups: new(proc.Cleanups)}
+	if err := b.startKeeper(); err != nil {
+		return nil, fmt.Errorf("start the containers' keeper: %w", err)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return nil, err
-}
-
-func connect(ctx context.Context) (*testcontainers.DockerClient, error) {
-	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
-	if err == nil {
-		if _, err = docker.Ping(ctx, client.PingOptions{}); err == nil {
-			return docker, nil
-		}
-		docker.Close()
-	}
-	return nil, &servers.UnavailableError{What: "a Docker engine", Remedy: fmt.Sprintf("install and start Docker (%v)", err)}
-}
-
-func (b *Backend) findImage(ctx context.Context) (string, error) {
-	candidates := []string{localImage, officialImage}
-	if image := os.Getenv(imageVariable); image != "" {
-		candidates = []string{image}
-	}
-	var image string
-	var err error
-	for _, image = range candidates {
-		if _, err = b.docker.ImageInspect(ctx, image); err == nil {
-			return image, nil
-		}
-	}
-	if image != localImage {
-		// One attempt: testcontainers would retry a failed pull for 15 minutes.
-		var pull client.ImagePullResponse
-		if pull, err = b.docker.ImagePull(ctx, image, client.ImagePullOptions{}); err == nil {
-			err = pull.Wait(ctx)
-		}
+	var found Engine
+	err := b.call(ctx, "Open", b.run, &found)
+	if err == nil && found.Missing != nil {
+		err = found.Missing
 	}
 	if err != nil {
-		return "", &servers.UnavailableError{
-			What:   "the image " + image,
-			Remedy: fmt.Sprintf("build one with `make image`, or name one in %s (%v)", imageVariable, err),
-		}
+		return nil, errors.Join(err, b.Close())
 	}
-	return image, nil
+	b.image = found.Image
+	return b, nil
 }
 
-// Name implements server.Backend.
+func (b *Backend) startKeeper() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), keeperVariable+"=1", "TESTCONTAINERS_RYUK_DISABLED=true")
+	var complaints bytes.Buffer
+	cmd.Stderr = &complaints
+	requests, inErr := cmd.StdinPipe()
+	replies, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return err
+	}
+	if err := proc.StartSurvivor(cmd); err != nil {
+		return err
+	}
+	b.keeper = rpc.NewClient(pipes{replies, requests})
+	return b.cleanups.Add(func() error {
+		_ = b.keeper.Close() // the end of its input tells the keeper to remove everything
+		if err := cmd.Wait(); err != nil {
+			return fmt.Errorf("remove the containers: %w: %s", err, &complaints)
+		}
+		return nil
+	})
+}
+
+// call stops waiting when ctx ends. The keeper goes on, and removes what it makes at Close.
+func (b *Backend) call(ctx context.Context, method string, args, reply any) error {
+	select {
+	case done := <-b.keeper.Go("Keeper."+method, args, reply, nil).Done:
+		if errors.Is(done.Error, rpc.ErrShutdown) {
+			return servers.ErrClosed
+		}
+		return done.Error
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Name implements servers.Backend.
 func (b *Backend) Name() string { return "docker" }
 
 // Image returns the image that the servers run.
@@ -115,75 +105,38 @@ func (b *Backend) Image() string { return b.image }
 // Run returns the value of Label on everything that this back end makes.
 func (b *Backend) Run() string { return b.run }
 
-// reservePort reserves a port until Close.
+// Close implements servers.Backend.
+func (b *Backend) Close() error { return b.cleanups.Close() }
+
+// Group implements servers.Backend.
+func (b *Backend) Group(ctx context.Context, n int) (servers.Backend, error) {
+	idle := Spec{Name: rand.Text(), Args: []string{"--port", "0", "--unixsocket", "idle.sock"}}
+	g := *b
+	g.stack, g.free = idle.Name, make(chan *proc.Port, n)
+	for range n {
+		port, err := b.reservePort()
+		if err != nil {
+			return nil, err
+		}
+		idle.Ports = append(idle.Ports, port.String())
+		g.free <- port
+	}
+	return &g, b.call(ctx, "Start", idle, nil)
+}
+
+// reservePort pins a container's port on the host, since a restart would move it.
 func (b *Backend) reservePort() (*proc.Port, error) {
+	if b.stack != "" {
+		select {
+		case port := <-b.free:
+			return port, nil
+		default:
+			return nil, fmt.Errorf("the group has room for %d servers only", cap(b.free))
+		}
+	}
 	port, err := proc.ReservePort()
-	if err == nil {
-		b.onClose(port.Release)
-	}
-	return port, err
-}
-
-func (b *Backend) onClose(cleanup func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.cleanups = append(b.cleanups, cleanup)
-}
-
-// create runs a step that makes something in the engine. A step that has begun
-// is not cancelled: the engine would finish it anyway, perhaps after the sweep.
-func (b *Backend) create(ctx context.Context, step func(context.Context) error) error {
-	b.open.RLock()
-	defer b.open.RUnlock()
-	if b.closed {
-		return servers.ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), servers.ReadyTimeout)
-	defer cancel()
-	return step(ctx)
-}
-
-// Close implements server.Backend.
-func (b *Backend) Close() error {
-	b.open.Lock()
-	defer b.open.Unlock()
-	if b.closed {
-		return nil
-	}
-	b.closed = true
-	ctx, cancel := context.WithTimeout(context.Background(), servers.ReadyTimeout)
-	defer cancel()
-	err := b.sweep(ctx)
-	b.stopReaper()
-	for _, cleanup := range b.cleanups {
-		cleanup()
-	}
-	return errors.Join(err, b.docker.Close())
-}
-
-func (b *Backend) sweep(ctx context.Context) error {
-	ours := client.Filters{}.Add("label", Label+"="+b.run)
-	containers, err := b.docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ours})
 	if err != nil {
-		return fmt.Errorf("list containers to remove: %w", err)
+		return nil, err
 	}
-	errs := make([]error, len(containers.Items))
-	var removing sync.WaitGroup
-	for i, c := range containers.Items {
-		removing.Go(func() {
-			_, errs[i] = b.docker.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
-		})
-	}
-	removing.Wait()
-
-	networks, err := b.docker.NetworkList(ctx, client.NetworkListOptions{Filters: ours})
-	errs = append(errs, err)
-	for _, n := range networks.Items {
-		_, err := b.docker.NetworkRemove(ctx, n.ID, client.NetworkRemoveOptions{})
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return port, b.cleanups.Add(func() error { port.Release(); return nil })
 }

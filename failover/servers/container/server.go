@@ -2,176 +2,115 @@ package container
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"path"
-	"strings"
+	"net"
+	"os"
 	"time"
 
-	"github.com/moby/moby/api/pkg/stdcopy"
-	engine "github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-const (
-	redisPort = "6379"
-	dataDir   = "/data"
-
-	// emptySnapshot is an RDB file with no keys: the header, the end mark and a
-	// zero checksum, which Redis does not verify. The engine can overwrite a file
-	// in a stopped container, but cannot delete one.
-	emptySnapshot = "REDIS0009\xff\x00\x00\x00\x00\x00\x00\x00\x00"
-)
-
-// redisContainer is a server in a container. Its host port is pinned, or a
-// restart would move it.
+// redisContainer is a server in a container.
 type redisContainer struct {
 	servers.Control
 	backend *Backend
-	id      string
+	name    string
+	inside  string // the address at which other containers reach it
 }
 
-// Start implements server.Backend.
+// Start implements servers.Backend.
 func (b *Backend) Start(ctx context.Context, cfg servers.Config) (servers.Server, error) {
-	s, err := b.start(ctx, cfg)
-	if err != nil {
-		return nil, err
+	if cfg.FakeClock {
+		return nil, errNoFakeClock
 	}
-	return s, nil
-}
-
-func (b *Backend) start(ctx context.Context, cfg servers.Config) (*redisContainer, error) {
-	wanted, err := serverSpec(cfg, redisPort)
-	if err != nil {
-		return nil, err
-	}
-	var port *proc.Port
-	if err := b.create(ctx, func(context.Context) (err error) { port, err = b.reservePort(); return err }); err != nil {
-		return nil, err
-	}
-	wanted.published = map[string]*proc.Port{redisPort: port}
-	return b.startAt(ctx, port, cfg, wanted)
-}
-
-// startAt starts a container that the host will find at port.
-func (b *Backend) startAt(ctx context.Context, port *proc.Port, cfg servers.Config, wanted spec) (*redisContainer, error) {
-	s := &redisContainer{backend: b}
-	err := b.create(ctx, func(ctx context.Context) (err error) {
-		s.Control = servers.NewControl(port.Addr(), cfg)
-		b.onClose(func() { s.Client().Close() })
-		s.id, err = b.launch(ctx, wanted)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("start a container of %s: %w", b.image, err)
-	}
-	return s, s.awaitReady(ctx)
-}
-
-func (s *redisContainer) inspect(ctx context.Context) (engine.InspectResponse, error) {
-	result, err := s.backend.docker.ContainerInspect(ctx, s.id, client.ContainerInspectOptions{})
-	return result.Container, err
-}
-
-// awaitReady waits for an answer from Redis. An open port proves nothing: the
-// engine's proxy accepts connections before the server does.
-func (s *redisContainer) awaitReady(ctx context.Context) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
-	defer cancel()
-	err := proc.Poll(ctx, func(ctx context.Context) error {
-		err := s.Client().Ping(ctx).Err()
-		if _, answered := errors.AsType[redis.Error](err); err == nil || answered && !redis.IsLoadingError(err) {
-			return nil
+	files := map[string][]byte{}
+	if cfg.TLSCertFile != "" {
+		for _, file := range []string{cfg.TLSCertFile, cfg.TLSKeyFile} {
+			content, err := os.ReadFile(file)
+			if err != nil {
+				return nil, err
+			}
+			files[file] = content
 		}
-		if c, inspectErr := s.inspect(ctx); inspectErr == nil && !c.State.Running {
-			stop(fmt.Errorf("%w\n%s", proc.ErrExited, s.log(ctx)))
-		}
-		return err
+	}
+	return b.start(ctx, cfg, files, cfg.Arguments)
+}
+
+func (b *Backend) start(ctx context.Context, cfg servers.Config, files map[string][]byte, args func(port string) []string) (servers.Server, error) {
+	port, err := b.reservePort()
+	if err != nil {
+		return nil, err
+	}
+	spec := Spec{Name: rand.Text(), Args: args(port.String()), Files: files, StackOf: b.stack}
+	s := &redisContainer{Control: servers.NewControl(port.Addr(), cfg), backend: b, name: spec.Name, inside: port.Addr()}
+	if b.stack == "" {
+		spec.Ports = []string{port.String()}
+		s.inside = net.JoinHostPort(spec.Name, port.String())
+	}
+	if err := b.cleanups.Add(s.Client().Close); err != nil {
+		return nil, err
+	}
+	return s, b.call(ctx, "Start", spec, nil)
+}
+
+// replica is held back by a lockout. A link would not do: on Linux, containers cannot
+// reach the host's loopback.
+type replica struct {
+	*redisContainer
+	servers.Lockout
+	master servers.Server
+}
+
+// StartReplica implements servers.Backend.
+func (b *Backend) StartReplica(ctx context.Context, master servers.Server, cfg servers.Config) (servers.Replica, error) {
+	source, ok := master.(interface{ insideAddr() string })
+	if !ok {
+		return nil, fmt.Errorf("master %s is not a container", master.Addr())
+	}
+	s, err := b.Start(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{s.(*redisContainer), servers.Lockout{Replica: s.Client()}, master}
+	return r, r.Follow(ctx, master, source.insideAddr())
+}
+
+// StartSentinels implements servers.Backend.
+func (b *Backend) StartSentinels(ctx context.Context, watched servers.Replica, n int) (*servers.Sentinels, error) {
+	r, ok := watched.(*replica)
+	if !ok || b.stack == "" {
+		return nil, errors.New("a Sentinel in a container needs its master and replica in the same Group")
+	}
+	const file = dataDir + "/sentinel.conf"
+	return servers.Watch(ctx, r.master.Addr(), n, func(config string) (servers.Server, error) {
+		args := func(port string) []string { return []string{file, "--sentinel", "--port", port} }
+		return b.start(ctx, servers.Config{}, map[string][]byte{file: []byte(config)}, args)
 	})
-	if err != nil {
-		return fmt.Errorf("container on %s: %w", s.Addr(), err)
-	}
-	return nil
 }
 
-func (s *redisContainer) log(ctx context.Context) string {
-	log, err := s.backend.docker.ContainerLogs(ctx, s.id, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true})
-	if err != nil {
-		return err.Error()
-	}
-	defer log.Close()
-	var text strings.Builder
-	_, _ = stdcopy.StdCopy(&text, &text, io.LimitReader(log, 4<<10))
-	return text.String()
-}
+func (r *replica) Sync(ctx context.Context) error { return r.SyncWith(ctx, r.master) }
 
-// Kill does not use the container's Stop, which would let Redis shut down in order.
+func (s *redisContainer) insideAddr() string { return s.inside }
+
 func (s *redisContainer) Kill(ctx context.Context) error {
-	c, err := s.inspect(ctx)
-	if err != nil || !c.State.Running {
-		return err
-	}
-	docker, id := s.backend.docker, s.id
-	if _, err := docker.ContainerKill(ctx, id, client.ContainerKillOptions{Signal: "KILL"}); err != nil {
-		return err
-	}
-	ended := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: engine.WaitConditionNotRunning})
-	select {
-	case <-ended.Result:
-		return nil
-	case err := <-ended.Error:
-		return err
-	}
+	return s.backend.call(ctx, "Kill", s.name, nil)
 }
 
-func (s *redisContainer) Pause(ctx context.Context) error  { return s.setPaused(ctx, true) }
-func (s *redisContainer) Resume(ctx context.Context) error { return s.setPaused(ctx, false) }
+func (s *redisContainer) Pause(ctx context.Context) error {
+	return s.backend.call(ctx, "Freeze", Order{Name: s.name, Frozen: true}, nil)
+}
 
-func (s *redisContainer) setPaused(ctx context.Context, paused bool) error {
-	c, err := s.inspect(ctx)
-	switch {
-	case err != nil:
-	case !c.State.Running:
-		err = fmt.Errorf("server %s is not running", s.Addr())
-	case c.State.Paused == paused:
-	case paused:
-		_, err = s.backend.docker.ContainerPause(ctx, s.id, client.ContainerPauseOptions{})
-	default:
-		_, err = s.backend.docker.ContainerUnpause(ctx, s.id, client.ContainerUnpauseOptions{})
-	}
-	return err
+func (s *redisContainer) Resume(ctx context.Context) error {
+	return s.backend.call(ctx, "Freeze", Order{Name: s.name}, nil)
 }
 
 func (s *redisContainer) Restart(ctx context.Context, data servers.Data) error {
-	err := s.backend.create(ctx, func(ctx context.Context) error {
-		if err := s.Kill(ctx); err != nil {
-			return err
-		}
-		if data == servers.Empty {
-			if err := s.backend.writeFile(ctx, s.id, path.Join(dataDir, servers.SnapshotFile), []byte(emptySnapshot)); err != nil {
-				return err
-			}
-		}
-		_, err := s.backend.docker.ContainerStart(ctx, s.id, client.ContainerStartOptions{})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("restart %s: %w", s.Addr(), err)
-	}
-	return s.awaitReady(ctx)
+	return s.backend.call(ctx, "Restart", Order{Name: s.name, Data: data}, nil)
 }
 
-func (s *redisContainer) JumpClock(context.Context, time.Duration) error {
-	return servers.NeedsProcesses("libfaketime")
-}
+var errNoFakeClock = servers.NeedsProcesses("libfaketime")
 
-func (s *redisContainer) SetClockRate(context.Context, float64) error {
-	return servers.NeedsProcesses("libfaketime")
-}
+func (*redisContainer) JumpClock(context.Context, time.Duration) error { return errNoFakeClock }
+func (*redisContainer) SetClockRate(context.Context, float64) error    { return errNoFakeClock }

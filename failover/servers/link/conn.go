@@ -5,7 +5,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -16,13 +15,30 @@ const (
 	maxChunks = 256
 )
 
-// conn is one client's connection through the link.
+// openingSize is how many of a client's first bytes are kept, for SelectAlso.
+const openingSize = 512
+
+// conn is one client's connection through the link. Link.mu guards all but its first two fields.
 type conn struct {
 	link     *Link
 	cut      context.CancelFunc
-	selected atomic.Bool // faults apply to it
-	damaged  bool        // it has lost bytes; guarded by Link.mu
-	stranded bool        // it is held, whatever the lanes do; guarded by Link.mu
+	opening  []byte
+	marked   bool // its client has sent the link's marker
+	damaged  bool // it has lost bytes
+	stranded bool // it is held, whatever the effects are
+}
+
+// selected reports whether faults apply to the connection.
+func (c *conn) selected() bool {
+	l := c.link
+	return c.marked || len(l.marker) == 0 || l.also != nil && bytes.Contains(c.opening, l.also)
+}
+
+func (c *conn) noteRequest(data []byte) {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	c.marked = c.marked || bytes.Contains(data, c.link.marker)
+	c.opening = append(c.opening, data[:min(len(data), openingSize-len(c.opening))]...)
 }
 
 // chunk is one read. Without data it is the end of the stream, which travels
@@ -39,7 +55,6 @@ func (l *Link) serve(ctx context.Context, client net.Conn) {
 	c := &conn{link: l, cut: cut}
 
 	l.mu.Lock()
-	c.selected.Store(l.all)
 	l.conns[c] = struct{}{}
 	addr := l.target
 	l.mu.Unlock()
@@ -94,8 +109,8 @@ func (c *conn) read(ln *lane, from net.Conn, queue chan<- chunk) {
 	for {
 		n, err := from.Read(buf)
 		if n > 0 {
-			if ln == &c.link.requests && !c.selected.Load() && bytes.Contains(buf[:n], c.link.marker) {
-				c.selected.Store(true)
+			if ln.direction == Requests {
+				c.noteRequest(buf[:n])
 			}
 			ln.held.Add(int64(n))
 			queue <- chunk{data: bytes.Clone(buf[:n]), sent: time.Now()}
@@ -107,20 +122,31 @@ func (c *conn) read(ln *lane, from net.Conn, queue chan<- chunk) {
 	}
 }
 
+// fate adds up the effects on ch, and returns what is closed when they change.
+func (c *conn) fate(ln *lane, ch chunk) (sum Effect, changed <-chan struct{}) {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	sum.Hold = c.stranded
+	for _, e := range c.link.effects {
+		spared := !c.selected() || e.Direction&ln.direction == 0 || e.Only != nil && !e.Only.Match(ch.data)
+		if !spared {
+			sum = Effect{Delay: max(sum.Delay, e.Delay), Hold: sum.Hold || e.Hold, Lose: sum.Lose || e.Lose}
+		}
+	}
+	c.damaged = c.damaged || sum.Lose
+	return sum, c.link.changed
+}
+
 // await blocks while ch is held or delayed, and reports whether it is lost.
 func (c *conn) await(ctx context.Context, ln *lane, ch chunk) (lose bool) {
-	for c.selected.Load() && ctx.Err() == nil {
-		c.link.mu.Lock()
-		f, changed := ln.fault, c.link.changed
-		f.hold = f.hold || c.stranded
-		c.damaged = c.damaged || f.lose
-		c.link.mu.Unlock()
-
+	for ctx.Err() == nil {
+		effect, changed := c.fate(ln, ch)
 		var due <-chan time.Time
-		switch left := f.delay - time.Since(ch.sent); {
-		case f.lose:
+		switch left := effect.Delay - time.Since(ch.sent); {
+		case effect.Lose:
 			return true
-		case f.hold:
+		case effect.Hold:
+			c.link.holding.Add(1)
 		case left > 0:
 			due = time.After(left)
 		default:
@@ -130,6 +156,9 @@ func (c *conn) await(ctx context.Context, ln *lane, ch chunk) (lose bool) {
 		case <-due:
 		case <-changed:
 		case <-ctx.Done():
+		}
+		if effect.Hold {
+			c.link.holding.Add(-1)
 		}
 	}
 	return false

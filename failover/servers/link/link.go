@@ -9,6 +9,8 @@ package link
 import (
 	"context"
 	"net"
+	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,15 +28,22 @@ const (
 	Both     = Requests | Replies
 )
 
-// fault is what happens to the bytes of one direction.
-type fault struct {
-	delay      time.Duration
-	hold, lose bool
+// An Effect is what happens to the bytes of a direction.
+type Effect struct {
+	Direction Direction
+	Delay     time.Duration // bytes arrive that long after they were sent; it does not limit throughput
+	// Hold keeps bytes back, even if their sender hangs up meanwhile. A new go-redis connection waits
+	// for the reply to its handshake, so only one that was in use before carries a late command.
+	Hold bool
+	// Lose discards bytes without telling either end. A stream cannot go on after a gap,
+	// so a connection that lost any stays silent, and is cut when the last loss ends.
+	Lose bool
+	Only *regexp.Regexp // if set, writes that do not match it are spared
 }
 
-// lane is one direction of all connections.
+// lane counts the bytes of one direction of all connections.
 type lane struct {
-	fault      fault // guarded by Link.mu
+	direction  Direction
 	held, lost atomic.Int64
 }
 
@@ -49,10 +58,12 @@ type Link struct {
 	running  sync.WaitGroup
 
 	requests, replies lane
+	holding           atomic.Int32 // directions of connections that wait under a hold
 
 	mu      sync.Mutex
 	target  string
-	all     bool          // no connection is spared
+	effects []*Effect
+	also    []byte        // if not nil, a connection that opened with it is not spared
 	changed chan struct{} // closed and replaced whenever a fault changes
 	conns   map[*conn]struct{}
 }
@@ -69,65 +80,54 @@ func NewSelective(target, marker string) (*Link, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Link{
-		target: target, all: marker == "", marker: []byte(marker), listener: listener, port: port, stop: stop,
+		target: target, marker: []byte(marker), listener: listener, port: port, stop: stop,
 		changed: make(chan struct{}), conns: map[*conn]struct{}{},
 	}
+	l.requests.direction, l.replies.direction = Requests, Replies
 	l.running.Go(func() { l.accept(ctx) })
 	return l, nil
 }
 
-// SelectAll ends the sparing of a selective link, for open and for future connections.
-func (l *Link) SelectAll() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.all = true
-	for c := range l.conns {
-		c.selected.Store(true)
-	}
-}
+// SelectAlso ends the sparing of every connection, open or future, whose client's first
+// bytes contain opening.
+func (l *Link) SelectAlso(opening string) { l.change(func() { l.also = []byte(opening) }) }
 
 // Addr returns the address that clients dial.
 func (l *Link) Addr() string { return l.port.Addr() }
 
-// Delay makes bytes arrive d after they were sent. It does not limit throughput.
-func (l *Link) Delay(dir Direction, d time.Duration) {
-	l.change(dir, func(f *fault) { f.delay = d })
+// Apply begins an effect, beside those that are in force. undo ends that one alone.
+func (l *Link) Apply(e Effect) (undo func()) {
+	l.change(func() { l.effects = append(l.effects, &e) })
+	return func() { l.end(func(other *Effect) bool { return other == &e }) }
 }
 
-// Lose discards bytes without telling either end. A stream cannot go on after a
-// gap, so a connection that lost any stays silent that way until Heal cuts it.
-func (l *Link) Lose(dir Direction) { l.change(dir, func(f *fault) { f.lose = true }) }
+// Delay applies Effect.Delay, in place of an earlier one for dir.
+func (l *Link) Delay(dir Direction, d time.Duration) {
+	l.Apply(Effect{Direction: dir, Delay: d})
+	l.end(func(e *Effect) bool { return e.Direction&^dir == 0 && e.Delay > 0 && e.Delay != d })
+}
+
+// Lose applies Effect.Lose until Heal.
+func (l *Link) Lose(dir Direction) { l.Apply(Effect{Direction: dir, Lose: true}) }
 
 // Partition loses everything, both ways.
 func (l *Link) Partition() { l.Lose(Both) }
 
-// Hold keeps bytes back until Deliver, Drop or Heal, even if their sender hangs
-// up meanwhile. A new go-redis connection waits for the reply to its handshake,
-// so only a connection that was in use before carries a late command.
-func (l *Link) Hold(dir Direction) { l.change(dir, func(f *fault) { f.hold = true }) }
+// Hold applies Effect.Hold until Deliver, Drop or Heal.
+func (l *Link) Hold(dir Direction) { l.Apply(Effect{Direction: dir, Hold: true}) }
 
 // Strand is Hold, both ways, for the connections that are open now. Later ones
 // work, as when a firewall forgets a flow, so a retry can overtake its original.
-func (l *Link) Strand() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for c := range l.conns {
-		c.stranded = c.selected.Load()
-	}
-}
+func (l *Link) Strand() { l.eachConn(func(c *conn) { c.stranded = c.selected() }) }
 
 // Redirect sends later connections to another target and leaves the open ones
 // where they are, as when a DNS name moves.
-func (l *Link) Redirect(target string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.target = target
-}
+func (l *Link) Redirect(target string) { l.change(func() { l.target = target }) }
 
 // Deliver ends Hold and Strand, and lets the held bytes through, in order.
 func (l *Link) Deliver() {
-	l.unstrand()
-	l.change(Both, func(f *fault) { f.hold = false })
+	l.eachConn(func(c *conn) { c.stranded = false })
+	l.end(func(e *Effect) bool { return e.Hold })
 }
 
 // Drop ends Hold and discards the held bytes by cutting every connection.
@@ -137,14 +137,19 @@ func (l *Link) Drop() {
 }
 
 // Cut closes every open connection, with whatever is in flight. Faults stay.
-func (l *Link) Cut() { l.cut(func(c *conn) bool { return c.selected.Load() }) }
+func (l *Link) Cut() {
+	l.eachConn(func(c *conn) {
+		if c.selected() {
+			c.cut()
+		}
+	})
+}
 
 // Heal ends every fault. Held bytes are delivered, and connections that lost
 // bytes are cut.
 func (l *Link) Heal() {
-	l.unstrand()
-	l.change(Both, func(f *fault) { *f = fault{} })
-	l.cut(func(c *conn) bool { return c.damaged })
+	l.end(func(*Effect) bool { return true })
+	l.Deliver()
 }
 
 // Held returns how many bytes are inside the link now, held or delayed. Wait on
@@ -153,6 +158,9 @@ func (l *Link) Held(dir Direction) (n int64) {
 	l.eachLane(dir, func(ln *lane) { n += ln.held.Load() })
 	return n
 }
+
+// Holding reports whether a hold has caught any bytes. Held also counts those that are only passing through.
+func (l *Link) Holding() bool { return l.holding.Load() > 0 }
 
 // Lost returns how many bytes Lose has discarded since the link started.
 func (l *Link) Lost(dir Direction) (n int64) {
@@ -177,31 +185,34 @@ func (l *Link) eachLane(dir Direction, visit func(*lane)) {
 	}
 }
 
-func (l *Link) change(dir Direction, edit func(*fault)) {
+// change edits the link, and wakes the bytes that wait.
+func (l *Link) change(edit func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.eachLane(dir, func(ln *lane) { edit(&ln.fault) })
+	edit()
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
 
-// unstrand takes effect at the next change.
-func (l *Link) unstrand() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for c := range l.conns {
-		c.stranded = false
-	}
+func (l *Link) eachConn(edit func(*conn)) {
+	l.change(func() {
+		for c := range l.conns {
+			edit(c)
+		}
+	})
 }
 
-func (l *Link) cut(chosen func(*conn) bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for c := range l.conns {
-		if chosen(c) {
-			c.cut()
+// end removes the chosen effects. Once nothing is lost any more, it cuts the connections that have a gap.
+func (l *Link) end(chosen func(*Effect) bool) {
+	l.change(func() {
+		l.effects = slices.DeleteFunc(l.effects, chosen)
+		losing := slices.ContainsFunc(l.effects, func(e *Effect) bool { return e.Lose })
+		for c := range l.conns {
+			if c.damaged && !losing {
+				c.cut()
+			}
 		}
-	}
+	})
 }
 
 func (l *Link) accept(ctx context.Context) {

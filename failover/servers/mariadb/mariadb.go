@@ -9,10 +9,10 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -23,24 +23,16 @@ import (
 // account names both the user and its database.
 const account = "quorumlock"
 
-// Server is a running MariaDB with one empty database.
+// Server is a running MariaDB with one empty database. Close kills it and removes its data.
 type Server struct {
-	dir      string
+	*proc.Daemon
 	password string
-	durable  bool
-	port     *proc.Port
-	child    *proc.Process
 }
 
-// Start returns a server that is ready for queries; ctx bounds only the start.
-// If MariaDB is not installed, the error is a *server.UnavailableError.
-// Commits are not flushed to disk, like writes to the Redis servers of package server.
-func Start(ctx context.Context) (*Server, error) { return start(ctx, false) }
-
-// StartDurable is Start for a server that syncs every commit, as MariaDB does by default.
-func StartDurable(ctx context.Context) (*Server, error) { return start(ctx, true) }
-
-func start(ctx context.Context, durable bool) (*Server, error) {
+// Start returns a server that is ready for queries; ctx bounds only the start. If MariaDB is not
+// installed, the error is a *servers.UnavailableError. Unless args say otherwise, commits are not
+// flushed to disk, like writes to the Redis servers of package servers.
+func Start(ctx context.Context, args ...string) (*Server, error) {
 	installer, err := find("mariadb-install-db")
 	if err != nil {
 		return nil, err
@@ -49,18 +41,15 @@ func start(ctx context.Context, durable bool) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{password: rand.Text(), durable: durable}
-	if s.dir, err = proc.TempDir("mariadb"); err != nil {
+	s := &Server{password: rand.Text()}
+	if s.Daemon, err = proc.NewDaemon("mariadb", 1); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
-	defer cancel()
 	if err = s.install(ctx, installer); err == nil {
-		err = s.serve(ctx, daemon)
+		err = s.serve(ctx, daemon, args)
 	}
 	if err != nil {
-		_ = s.Close() // the failed start is the error that explains
-		return nil, fmt.Errorf("start MariaDB: %w", err)
+		return nil, errors.Join(fmt.Errorf("start MariaDB: %w", err), s.Close())
 	}
 	return s, nil
 }
@@ -72,21 +61,19 @@ func find(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", &servers.UnavailableError{What: "MariaDB", Remedy: "install it with: sudo apt-get install mariadb-server"}
+	return "", servers.NotInstalled("MariaDB", "mariadb-server")
 }
-
-func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
 
 // command runs binary in the server's folder, with small buffers and files.
 func (s *Server) command(binary string, args ...string) *exec.Cmd {
 	cmd := exec.Command(binary, append([]string{
-		"--no-defaults", "--datadir=" + s.path("data"),
+		"--no-defaults", "--datadir=" + s.Path("data"),
 		"--innodb-log-file-size=8M", "--innodb-buffer-pool-size=32M", "--innodb-flush-log-at-trx-commit=0",
 		"--innodb-use-native-aio=0", "--debug-no-sync",
 	}, args...)...)
-	cmd.Dir = s.dir
+	cmd.Dir = s.Dir
 	// A starting MariaDB deletes the temporary tables that it finds, whoever made them.
-	cmd.Env = append(cmd.Environ(), "TMPDIR="+s.dir)
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+s.Dir)
 	return cmd
 }
 
@@ -102,6 +89,8 @@ func (s *Server) install(ctx context.Context, installer string) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, proc.ReadyTimeout)
+	defer cancel()
 	defer context.AfterFunc(ctx, child.Kill)()
 	if err := child.Wait(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", installer, cmp.Or(ctx.Err(), err), &output)
@@ -109,29 +98,23 @@ func (s *Server) install(ctx context.Context, installer string) error {
 	return nil
 }
 
-func (s *Server) serve(ctx context.Context, daemon string) (err error) {
+func (s *Server) serve(ctx context.Context, daemon string, extra []string) error {
 	setup := fmt.Sprintf(`CREATE DATABASE %[1]s;
 CREATE USER %[1]s@'127.0.0.1' IDENTIFIED BY '%[2]s';
 GRANT ALL ON %[1]s.* TO %[1]s@'127.0.0.1';
 `, account, s.password)
-	if err := os.WriteFile(s.path("setup.sql"), []byte(setup), 0o600); err != nil {
-		return err
-	}
-	if s.port, err = proc.ReservePort(); err != nil {
+	if err := os.WriteFile(s.Path("setup.sql"), []byte(setup), 0o600); err != nil {
 		return err
 	}
 	args := []string{
-		"--bind-address=127.0.0.1", "--port=" + s.port.String(), "--skip-name-resolve", "--max-connections=1000",
+		"--bind-address=127.0.0.1", "--port=" + s.Ports[0].String(), "--skip-name-resolve", "--max-connections=1000",
 		"--socket=socket", // relative to the data, since a socket's path must be short
-		"--init-file=" + s.path("setup.sql"),
-	}
-	if s.durable {
-		args = append(args, "--innodb-flush-log-at-trx-commit=1", "--debug-no-sync=0")
+		"--init-file=" + s.Path("setup.sql"),
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--user=root") // it refuses to run as root unless told to
 	}
-	if s.child, err = proc.StartLogged(s.command(daemon, args...), s.path("log")); err != nil {
+	if err := s.Start(s.command(daemon, append(args, extra...)...)); err != nil {
 		return err
 	}
 	db, err := s.Open()
@@ -139,14 +122,8 @@ GRANT ALL ON %[1]s.* TO %[1]s@'127.0.0.1';
 		return err
 	}
 	defer db.Close()
-	if err := s.child.Await(ctx, db.PingContext); err != nil {
-		return fmt.Errorf("%w\n%s", err, proc.LogTail(s.path("log")))
-	}
-	return nil
+	return s.Await(ctx, db.PingContext)
 }
-
-// Addr is 127.0.0.1:port.
-func (s *Server) Addr() string { return s.port.Addr() }
 
 // DSN is go-sql-driver's address of the database. It holds a random password.
 func (s *Server) DSN() string {
@@ -166,15 +143,4 @@ func (s *Server) Open() (*sql.DB, error) {
 		return nil, err
 	}
 	return sql.OpenDB(connector), nil
-}
-
-// Close kills the server and removes its data. It is safe twice.
-func (s *Server) Close() error {
-	if s.child != nil {
-		s.child.Kill()
-	}
-	if s.port != nil {
-		s.port.Release()
-	}
-	return os.RemoveAll(s.dir)
 }

@@ -4,14 +4,10 @@
 package proc
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
-	"time"
 )
 
 // Process is a child in a process group of its own, so that Ctrl-C reaches
@@ -51,17 +47,6 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 func StartSurvivor(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = ownGroup()
 	return cmd.Start()
-}
-
-// StartLogged is Start with the child's output written to a new file at logPath.
-func StartLogged(cmd *exec.Cmd, logPath string) (*Process, error) {
-	log, err := os.Create(logPath)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-	return Start(cmd)
 }
 
 // Pid returns the child's process id.
@@ -104,53 +89,4 @@ func (p *Process) ifRunning(signal func(*os.Process) error) error {
 	default:
 		return signal(p.cmd.Process)
 	}
-}
-
-// ErrExited reports a child that ended while it was expected to become ready.
-var ErrExited = errors.New("exited before it was ready")
-
-// Await polls ready until it returns nil. It fails when ctx ends, or with
-// ErrExited when the child does.
-func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-p.done:
-			cancel(fmt.Errorf("%w (%s)", ErrExited, p.cmd.ProcessState))
-		case <-ctx.Done():
-		}
-	}()
-	return Poll(ctx, ready)
-}
-
-// Poll calls try until it returns nil or ctx ends. Its error then matches both
-// the context's cause and try's last error.
-func Poll(ctx context.Context, try func(context.Context) error) error {
-	for pause := time.Millisecond; ; pause = min(pause+pause/2, 25*time.Millisecond) {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(pause):
-		}
-	}
-}
-
-// TempDir makes a private folder named after kind. The caller removes it.
-func TempDir(kind string) (string, error) {
-	return os.MkdirTemp("", "quorumlock-"+kind+"-")
-}
-
-// LogTail returns the last lines of a log file, for an error message.
-func LogTail(path string) string {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err.Error()
-	}
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	return strings.Join(lines[max(0, len(lines)-6):], "\n")
 }

@@ -77,11 +77,14 @@ func TestChildOutlivesTheThreadThatAskedForIt(t *testing.T) {
 }
 
 func TestAwaitEndsWithTheChild(t *testing.T) {
-	p, err := proc.Start(exec.Command("sh", "-c", "exit 3"))
+	p, err := proc.NewDaemon("test", 0)
+	require.NoError(t, err)
+	defer p.Close()
+	err = p.Start(exec.Command("sh", "-c", "echo last words; exit 3"))
 	require.NoError(t, err)
 	notYet := errors.New("not yet")
 	err = p.Await(t.Context(), func(context.Context) error { return notYet })
-	assert.ErrorIs(t, err, proc.ErrExited)
+	assert.ErrorContains(t, err, "last words")
 	assert.ErrorIs(t, err, notYet)
 	assert.ErrorContains(t, err, "exit status 3")
 }

@@ -1,19 +1,22 @@
 // Package bench measures the quorum lock beside other locks on real servers.
 //
 // Only ratios within one run mean anything, so the contenders of a workload
-// take turns, round after round, on the same servers.
+// take turns, round after round, each on servers of its own.
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // The limits and defaults of a Config.
@@ -32,22 +35,55 @@ const (
 type Config struct {
 	Workloads []string // empty for all
 	Locks     []string // empty for all
-	Peers     []Peer
-
+	// Peers are locks that deploy servers of their own, such as etcd.
+	Peers  []lock.Contender
 	Rounds int
 	// Duration is one contender's turn in the simplest workloads. The other
 	// sizes grow with it, up to the full ones.
 	Duration time.Duration
 	// Full uses the largest sizes, whatever the Duration.
 	Full bool
-
 	// Progress, if set, is called before each turn.
 	Progress func(done, total int, workload, lock string)
 }
 
+// A workload is one load, and what is measured under it.
+type workload struct {
+	name        string
+	description string       // with the sizes in use
+	locks       []string     // the first is compared with each of the others
+	peers       bool         // whether Config.Peers join
+	distance    faults.Fault // between the clients and every node, if it has a Kind
+	once        bool         // one long turn instead of rounds
+	measure     func(*turn) error
+}
+
+func (c Config) workloads() []workload {
+	return slices.Concat(c.speedWorkloads(), c.sizeWorkloads(), c.waitingWorkloads())
+}
+
+// size is full for a full run. Otherwise it is usual at the default Duration, and grows with that.
+func size[N int | time.Duration](c Config, usual, full N) N {
+	if c.Full {
+		return full
+	}
+	return min(full, max(1, N(float64(usual)*c.Duration.Seconds()/DefaultDuration.Seconds())))
+}
+
+// WorkloadNames lists the workloads in the order in which they run.
+func WorkloadNames() (names []string) {
+	for _, w := range (Config{}).workloads() {
+		names = append(names, w.name)
+	}
+	return names
+}
+
 // LockNames lists every contender.
 func (c Config) LockNames() []string {
-	names := []string{lockRedlock, lockRedsync, lockFailFast, lockOneNode, lockThreeNodes, lockCluster, lockPermits, lockRueidis, lockRedislock, lockCeiling}
+	return append(slices.Sorted(maps.Keys(redisLocks)), c.peerNames()...)
+}
+
+func (c Config) peerNames() (names []string) {
 	for _, peer := range c.Peers {
 		names = append(names, peer.Name)
 	}
@@ -68,20 +104,13 @@ func (c Config) Validate() error {
 }
 
 // plan returns the chosen workloads, each with only the chosen contenders.
-func (c Config) plan() []workload {
+func (c Config) plan() (plan []workload) {
 	chosen := func(filter []string, name string) bool { return len(filter) == 0 || slices.Contains(filter, name) }
-	var plan []workload
-	for _, w := range workloads(c.sizes()) {
+	for _, w := range c.workloads() {
 		if w.peers {
-			for _, peer := range c.Peers {
-				w.locks = append(w.locks, peer.Name)
-			}
+			w.locks = append(w.locks, c.peerNames()...)
 		}
 		w.locks = slices.DeleteFunc(w.locks, func(lock string) bool { return !chosen(c.Locks, lock) })
-		w.rounds = c.Rounds
-		if w.once {
-			w.rounds = 1
-		}
 		if chosen(c.Workloads, w.name) && len(w.locks) > 0 {
 			plan = append(plan, w)
 		}
@@ -89,26 +118,25 @@ func (c Config) plan() []workload {
 	return plan
 }
 
+func (c Config) roundsOf(w workload) int {
+	if w.once {
+		return 1
+	}
+	return c.Rounds
+}
+
 // Run starts servers, measures the workloads and stops the servers.
-func Run(ctx context.Context, c Config) (_ *Report, err error) {
+func Run(ctx context.Context, c Config) (*Report, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	r := &runner{Config: c, deployed: map[string]lock.Deployment{}}
-	r.report = &Report{Machine: describeMachine(), Full: c.Full, Skipped: []Skip{}}
-	defer func() {
-		for _, d := range r.deployed {
-			err = errors.Join(err, d.Close())
-		}
-	}()
-
-	plan := c.plan()
-	for _, w := range plan {
-		r.total += w.rounds * len(w.locks)
+	r := &runner{Config: c, report: &Report{Machine: describeMachine(), Full: c.Full, Skipped: []Skip{}}}
+	for _, w := range c.plan() {
+		r.total += c.roundsOf(w) * len(w.locks)
 	}
-	for _, w := range plan {
+	for _, w := range c.plan() {
 		if err := r.workload(ctx, w); err != nil {
-			return nil, fmt.Errorf("%s: %w", w.name, err)
+			return nil, fmt.Errorf("%s: %w", w.name, cmp.Or(ctx.Err(), err))
 		}
 	}
 	return r.report, nil
@@ -117,90 +145,69 @@ func Run(ctx context.Context, c Config) (_ *Report, err error) {
 type runner struct {
 	Config
 	report      *Report
-	deployed    map[string]lock.Deployment // by peer
 	done, total int
 }
 
 // workload uses new servers, so that no keys of an earlier one expire during it.
 func (r *runner) workload(ctx context.Context, w workload) (err error) {
-	// Child processes, because Docker's port forwarding would be measured along with the locks.
-	f, err := faults.Start(ctx, nil, fleetSize, servers.Config{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	if r.report.Machine.Redis, err = redisVersion(ctx, f); err != nil {
-		return err
-	}
-	addrs, err := distant(ctx, f, w.roundTrip)
-	if err != nil {
-		return err
-	}
-
-	var cluster *faults.Fleet // It ends with f, whose back end it uses.
-	if slices.Contains(w.locks, lockCluster) {
-		if cluster, err = startCluster(ctx, f.Backend); err != nil {
-			return err
+	var running proc.Cleanups
+	defer func() { err = errors.Join(err, running.Close()) }()
+	var entrants []*entrant
+	for _, name := range w.locks {
+		e, err := r.enter(ctx, w, name, &running)
+		if skip := (Skip{name, fmt.Sprint(err)}); e.Deploy != nil && (servers.IsUnavailable(err) || errors.Is(err, lock.ErrNotInstalled)) {
+			r.done += r.roundsOf(w)
+			if !slices.Contains(r.report.Skipped, skip) {
+				r.report.Skipped = append(r.report.Skipped, skip)
+			}
+			continue
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
+		entrants = append(entrants, e)
 	}
-
-	samples := map[string][]sample{}
-	for round := range w.rounds {
-		for i := range w.locks {
+	for round := range r.roundsOf(w) {
+		for i := range entrants {
 			// Each round starts one further on, so that nobody always follows the same contender.
-			name := w.locks[(round+i)%len(w.locks)]
+			e := entrants[(round+i)%len(entrants)]
 			if r.Progress != nil {
-				r.Progress(r.done, r.total, w.name, name)
+				r.Progress(r.done, r.total, w.name, title(e.Name))
 			}
 			r.done++
-			t := turn{lock: name, open: redisLocks[name], addrs: addrs, fleet: f}
-			if name == lockCluster {
-				t.addrs, t.fleet = cluster.Addrs(), cluster
+			if err := e.takeTurn(ctx, w); err != nil {
+				return fmt.Errorf("%s: %w", e.Name, err)
 			}
-			s, err := r.turn(ctx, w, t)
-			if _, unavailable := errors.AsType[*servers.UnavailableError](err); unavailable || errors.Is(err, lock.ErrNotInstalled) {
-				if skip := (Skip{Lock: name, Reason: err.Error()}); !slices.Contains(r.report.Skipped, skip) {
-					r.report.Skipped = append(r.report.Skipped, skip)
-				}
-				continue
-			} else if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			samples[name] = append(samples[name], s)
 		}
 	}
-	result := summarise(w, samples)
-	r.report.Workloads = append(r.report.Workloads, result)
-	for _, lock := range result.Results {
-		r.report.Violations += lock.Violations
-	}
+	r.report.add(w, r.roundsOf(w), entrants)
 	return nil
 }
 
-func (r *runner) turn(ctx context.Context, w workload, t turn) (sample, error) {
-	if i := slices.IndexFunc(r.Peers, func(p Peer) bool { return p.Name == t.lock }); i >= 0 {
-		d, err := r.deploy(ctx, r.Peers[i])
+// enter starts the servers of one contender. They are child processes, because Docker's port
+// forwarding would be measured along with the lock.
+func (r *runner) enter(ctx context.Context, w workload, name string, running *proc.Cleanups) (e *entrant, err error) {
+	e = &entrant{result: LockResult{Lock: name}}
+	if i := slices.Index(r.peerNames(), name); i >= 0 {
+		e.Contender = r.Peers[i]
+		deployment, err := e.Deploy(ctx)
 		if err != nil {
-			return sample{}, err
+			return e, err
 		}
-		t.open, t.addrs = r.Peers[i].Open, d.Addrs()
+		e.addrs = deployment.Addrs()
+		return e, running.Add(deployment.Close)
 	}
-	settle() // Nobody pays for the garbage of the turn before.
-	return w.measure(ctx, t)
-}
-
-// deploy starts a peer's servers on first use.
-func (r *runner) deploy(ctx context.Context, peer Peer) (lock.Deployment, error) {
-	if d, ok := r.deployed[peer.Name]; ok {
-		return d, nil
+	e.Name, e.Open = name, redisLocks[name].open
+	if e.fleet, err = servers.Start(ctx, nil, redisLocks[name].topology); err != nil {
+		return e, err
 	}
-	d, err := peer.Deploy(ctx)
-	if err != nil {
-		return nil, err
+	_ = running.Add(e.fleet.Close) // the workload has yet to begin
+	r.report.Machine.Redis = e.fleet.Masters[0].Client().InfoMap(ctx, "server").Item("Server", "redis_version")
+	e.addrs = servers.Addrs(e.fleet.Masters)
+	if w.distance.Kind == "" {
+		return e, nil
 	}
-	r.deployed[peer.Name] = d
-	if peer.Note != "" {
-		r.report.Notes = append(r.report.Notes, peer.Note)
+	if w.distance.Links, e.addrs, err = e.fleet.Route(e.addrs); err == nil {
+		_, err = faults.Inject(ctx, w.distance)
 	}
-	return d, nil
+	return e, err
 }

@@ -2,19 +2,28 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"math"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/locks/peers"
 	"github.com/quorumlock/quorumlock/failover/report"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
-// memoryLock is a lock in this process. A broken one excludes only the
+// memoryLock is a lock in this process, and its own deployment. A broken one excludes only the
 // goroutines of one client.
 type memoryLock struct {
 	lock.Deployment
@@ -22,13 +31,12 @@ type memoryLock struct {
 	names  sync.Map
 }
 
-func (m *memoryLock) peer(name string) Peer {
-	return Peer{Contender: lock.Contender{
-		Name: name, Open: m.open, Deploy: func(context.Context) (lock.Deployment, error) { return m, nil },
-	}}
+func (m *memoryLock) peer(name string) lock.Contender {
+	return lock.Contender{Name: name, Open: m.open, Deploy: func(context.Context) (lock.Deployment, error) { return m, nil }}
 }
 
 func (*memoryLock) Addrs() []string { return nil }
+func (*memoryLock) Close() error    { return nil }
 
 func (m *memoryLock) open(lock.Config) (lock.Client, error) {
 	if m.broken {
@@ -42,50 +50,70 @@ func (m *memoryLock) TryAcquire(ctx context.Context, name string) (lock.Lease, e
 		_, held := m.names.LoadOrStore(name, true)
 		time.Sleep(time.Millisecond)
 		if !held {
-			return Release(func(context.Context) error { m.names.Delete(name); return nil }), nil
+			return locks.Release(func(context.Context) error { m.names.Delete(name); return nil }), nil
 		}
 	}
 	return nil, ctx.Err()
 }
 
-func (m *memoryLock) Close() error { return nil }
-
+// The clock is synctest's, so that no stall can end a turn before two holders have met.
 func TestABrokenLockIsCaught(t *testing.T) {
 	for _, workload := range []string{"distinct-names", "one-goroutine", "hot-name"} {
-		t.Run(workload, func(t *testing.T) {
-			cfg := Config{
-				Rounds: 1, Duration: 50 * time.Millisecond, Workloads: []string{workload}, Locks: []string{"sound", "broken"},
-				Peers: []Peer{new(memoryLock).peer("sound"), (&memoryLock{broken: true}).peer("broken")},
-			}
-			// A stalled machine can let a short turn end before two holders have met.
-			for ; ; cfg.Duration *= 4 {
-				got, err := Run(t.Context(), cfg)
-				testfleet.Require(t, err)
-				results := got.Workloads[0].Results
-				assert.Zero(t, results[0].Violations)
-				if got.Violations > 0 || cfg.Duration > time.Second {
-					assert.Positive(t, results[1].Violations)
-					assert.Contains(t, got.Text(report.Palette{}), "broken let in too many holders")
-					return
-				}
-			}
+		synctest.Test(t, func(t *testing.T) {
+			got, err := Run(t.Context(), Config{
+				Rounds: 1, Duration: 30 * time.Millisecond, Workloads: []string{workload}, Locks: []string{"sound", "broken"},
+				Peers: []lock.Contender{new(memoryLock).peer("sound"), (&memoryLock{broken: true}).peer("broken")},
+			})
+			require.NoError(t, err)
+			assert.Zero(t, got.Workloads[0].Results[0].Violations, workload)
+			assert.Positive(t, got.Violations, workload)
+			assert.Contains(t, got.Text(report.Palette{}), "broken let in too many holders")
 		})
 	}
 }
 
+func TestTooMuchCompanyIsCaught(t *testing.T) {
+	for goroutines, violated := range map[int]bool{permits: false, permits + 1: true} {
+		synctest.Test(t, func(t *testing.T) {
+			c := &crew{goroutines: 1, name: "name", hold: permitHold, entry: history.Event{Permits: permits}}
+			for range goroutines {
+				c.lockers = append(c.lockers, new(memoryLock))
+			}
+			on := &turn{entrant: new(entrant), ctx: t.Context()}
+			require.NoError(t, on.run(load{duration: 10*(permitHold+time.Millisecond) + 1}, c))
+			assert.Equal(t, violated, on.result.Violations > 0)
+			assert.EqualValues(t, time.Duration(goroutines)*10*permitHold, c.held.Load())
+		})
+	}
+}
+
+func TestTheClockStartsWhenALoadIsReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gated := new(memoryLock)
+		gate, err := gated.TryAcquire(t.Context(), "name")
+		require.NoError(t, err)
+		c := &crew{lockers: []lock.Client{gated}, goroutines: 1, name: "name", hold: time.Millisecond}
+		require.NoError(t, (&turn{entrant: new(entrant), ctx: t.Context()}).run(load{duration: time.Second, ready: func() error {
+			time.Sleep(5 * time.Second)
+			return gate.Release(t.Context())
+		}}, c))
+		assert.Equal(t, time.Second, c.elapsed)
+		assert.Less(t, c.wait.quantile(1), 0.003)
+	})
+}
+
 func TestContendersAlternateAndAMissingPeerIsSkippedOnce(t *testing.T) {
 	var order []string
-	absent := Peer{Contender: lock.Contender{Name: "absent", Deploy: func(context.Context) (lock.Deployment, error) {
+	absent := lock.Contender{Name: "absent", Deploy: func(context.Context) (lock.Deployment, error) {
 		return nil, fmt.Errorf("%w: install absentd", lock.ErrNotInstalled)
-	}}}
+	}}
 	got, err := Run(t.Context(), Config{
-		Rounds: 2, Duration: minDuration, Workloads: []string{"one-goroutine"}, Locks: []string{"a", "b", "absent"},
-		Peers:    []Peer{new(memoryLock).peer("a"), new(memoryLock).peer("b"), absent},
+		Rounds: 2, Duration: minDuration, Workloads: []string{"one-goroutine", "hot-name"}, Locks: []string{"a", "b", "absent"},
+		Peers:    []lock.Contender{new(memoryLock).peer("a"), new(memoryLock).peer("b"), absent},
 		Progress: func(_, _ int, _, lock string) { order = append(order, lock) },
 	})
-	testfleet.Require(t, err)
-
-	assert.Equal(t, []string{"a", "b", "absent", "b", "absent", "a"}, order)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a", "b", "b", "a"}, order[:4])
 	assert.Equal(t, []Skip{{Lock: "absent", Reason: "not installed: install absentd"}}, got.Skipped)
 	assert.Len(t, got.Workloads[0].Results, 2)
 }
@@ -101,49 +129,28 @@ func TestCancellingEndsARun(t *testing.T) {
 
 func TestValidateNamesTheValue(t *testing.T) {
 	for want, cfg := range map[string]Config{
-		"not 0":     {Rounds: 0, Duration: time.Second},
-		"not 101":   {Rounds: 101, Duration: time.Second},
-		"not -1s":   {Rounds: 1, Duration: -time.Second},
-		`"ceiling"`: {Rounds: 1, Duration: time.Second, Workloads: []string{"hot-name"}, Locks: []string{"ceiling"}},
+		"not 0":       {Rounds: 0, Duration: time.Second},
+		"not 101":     {Rounds: 101, Duration: time.Second},
+		"not -1s":     {Rounds: 1, Duration: -time.Second},
+		`"redislock"`: {Rounds: 1, Duration: time.Second, Workloads: []string{"hot-name"}, Locks: []string{"redislock"}},
 	} {
 		assert.ErrorContains(t, cfg.Validate(), want)
 	}
 }
 
-func TestFullUsesTheLargestSizes(t *testing.T) {
-	want := sizes{
-		turn: time.Second, hot: 5 * time.Second, frozen: time.Minute, names: 1_000_000,
-		leases: 50_000, leaseTTL: 10 * time.Second, mostLeases: 500_000, mostTTL: 30 * time.Second, closeLeases: 200_000,
-		idleNames: 1000, crowd: 10_000, line: 500, idleTTL: 10 * time.Second, watch: 10 * time.Second,
-	}
-	assert.Equal(t, want, Config{Full: true, Duration: time.Second}.sizes())
-}
-
-func TestSummariesAndTargets(t *testing.T) {
-	rates := func(values ...float64) (samples []sample) {
+func TestSummariesAndComparisons(t *testing.T) {
+	rates := func(name string, values ...float64) *entrant {
+		on := &turn{entrant: &entrant{Contender: lock.Contender{Name: name}, result: LockResult{Lock: name}}}
 		for _, v := range values {
-			samples = append(samples, sample{values: map[Metric]float64{Rate: v}, checks: 1})
+			on.record(rate, v)
 		}
-		return samples
+		return on.entrant
 	}
-	got := summarise(workload{
-		locks: []string{"a", "b"}, metrics: []Metric{Rate},
-		targets: []target{
-			ratio(Rate, "a", "b").atLeast(4), ratio(Rate, "a", "b").atLeast(5), figure(Rate, "b").atMost(9),
-			ratio(Rate, "a", "filtered out").atLeast(1),
-		},
-	}, map[string][]sample{"a": rates(900, 10, 40), "b": rates(12, 8)})
-
-	assert.Equal(t, Summary{Median: 40, Min: 10, Max: 900}, got.Results[0].Metrics[Rate])
-	assert.EqualValues(t, 3, got.Results[0].Checks)
-	assert.Equal(t, []Comparison{
-		{Rate, "a", "b", 4, &Target{AtLeast, 4, true}},
-		{Rate, "a", "b", 4, &Target{AtLeast, 5, false}},
-		{Rate, "b", "", 10, &Target{AtMost, 9, false}},
-	}, got.Comparisons)
-	text := (&Report{Workloads: []WorkloadResult{got}}).Text(report.Palette{})
-	assert.Regexp(t, `cycles/s: a / b +4.00x\n`, text)
-	assert.NotContains(t, text, "target")
+	var r Report
+	r.add(workload{}, 3, []*entrant{rates("redlock", 900, 10, 40), rates("b", 12, 8, math.NaN())})
+	assert.Equal(t, Summary{Median: 40, Min: 10, Max: 900}, r.Workloads[0].Results[0].Metrics[rate.name])
+	assert.Equal(t, []Comparison{{rate.name, "redlock", "b", 4}}, r.Workloads[0].Comparisons)
+	assert.Regexp(t, `\n  quorumlock +40 .*\n  b .*\n   / b +4.00x\n`, r.Text(report.Palette{}))
 }
 
 func TestHistogramIsWithinHalfAPercent(t *testing.T) {
@@ -151,7 +158,52 @@ func TestHistogramIsWithinHalfAPercent(t *testing.T) {
 	for i := range 1000 {
 		h.add(time.Duration(i+1) * time.Millisecond)
 	}
-	assert.InEpsilon(t, 0.5, h.quantile(0.5).Seconds(), 0.005)
-	assert.InEpsilon(t, 0.99, h.quantile(0.99).Seconds(), 0.005)
-	assert.InEpsilon(t, 1, h.quantile(1).Seconds(), 0.005)
+	for _, q := range []float64{0.5, 0.99, 1} {
+		assert.InEpsilon(t, q, h.quantile(q), 0.005)
+	}
+}
+
+// floors are what holds however slow the machine is.
+var floors = map[string]map[string]float64{
+	"one-goroutine": {"allocations_per_cycle": 10},
+	"far-nodes":     {"median_acquire_seconds": 0.0049},
+	"far-proxy":     {"median_acquire_seconds": 0.0099},
+	"frozen-nodes":  {"first_frozen_acquire_seconds": 1e-5},
+	"many-names":    {"meta_fields": 1},
+	"dead-holders":  {"ledger_fields_at_death": 1},
+	"idle-waiters":  {"holding_commands_per_second": 1},
+	"long-line":     {"commands_per_turn": 4, "commands_per_turn_tenfold": 4}, // two scripts, each of which writes
+	"permits":       {"worst_wait_seconds": 0.1},                              // the last of 24 waits for several holds
+	"all-permits":   {"all_permits_turns": 1},
+	"do-all":        {"do_seconds": 0.0199},
+	"do-all-busy":   {"commands_per_name": 2, "commands_per_name_tenfold": 2},
+}
+
+func TestEveryWorkloadRunsEveryContender(t *testing.T) {
+	cfg := Config{Rounds: 1, Duration: 20 * time.Millisecond}
+	for _, w := range cfg.plan() {
+		t.Run(w.name, func(t *testing.T) {
+			t.Parallel()
+			cfg := Config{Rounds: cfg.Rounds, Duration: cfg.Duration, Workloads: []string{w.name}}
+			if w.name == "hot-name" {
+				cfg.Peers = peers.Contenders()
+			}
+			got, err := Run(t.Context(), cfg)
+			testfleet.Require(t, err)
+			assert.Zero(t, got.Violations)
+			assert.NotEmpty(t, got.Machine.Redis)
+			require.Len(t, got.Workloads[0].Results, len(cfg.plan()[0].locks)-len(got.Skipped))
+			for _, r := range got.Workloads[0].Results {
+				assert.NotEmpty(t, r.Metrics, r.Lock)
+				for name, floor := range floors[w.name] {
+					assert.GreaterOrEqual(t, r.Metrics[name].Median, floor, "%s: %s", r.Lock, name)
+				}
+			}
+			_, err = json.Marshal(got)
+			require.NoError(t, err, "no figure is NaN or infinite")
+			for line := range strings.Lines(got.Text(report.Palette{})) {
+				assert.LessOrEqual(t, utf8.RuneCountInString(line), report.Width+len("\n"), line)
+			}
+		})
+	}
 }

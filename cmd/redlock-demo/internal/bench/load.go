@@ -3,179 +3,159 @@ package bench
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/check"
+	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const (
-	// probeHold is long enough that a lock which does not exclude lets the two
-	// probes meet, and that they add few requests to the measured ones.
-	probeHold = 25 * time.Millisecond
-	// drainLimit bounds the wait for cycles in flight when a load ends.
-	drainLimit = time.Minute
+	namePrefix = "lease-"
+	// stuckLimit bounds the wait for the next cycle, and for those in flight when a load ends.
+	stuckLimit = time.Minute
 )
 
-// A load is goroutines that acquire and release in a closed loop.
-type load struct {
-	lockers    clients
+var namesUsed atomic.Int64
+
+// newName returns a name that was never used before. They come in alphabetical order.
+func newName() string { return namePrefix + strconv.FormatInt(1e9+namesUsed.Add(1), 10) }
+
+// A crew is goroutines that acquire and release in a closed loop.
+type crew struct {
+	lockers    []lock.Client
 	goroutines int // for each locker
+	// With a name, all contend for it and keep it for hold. Otherwise each cycle takes a new one.
+	name  string
+	hold  time.Duration
+	entry history.Event // says how its holders share the name
+	least int           // cycles that it must finish
 
-	// With hold set, all contend for one name and keep it that long.
-	// Otherwise each cycle takes a name that was never used before.
-	hold time.Duration
-	name string // the one name, if it must be known
-	// sharers is how many others may hold that name beside each, as with permits.
-	sharers int
-	// A loner contends for it too, and must meet nobody.
-	loner lock.Client
+	elapsed time.Duration
+	first   histogram    // the first acquire of each goroutine
+	wait    histogram    // every acquire, so that the starved count too
+	cycle   histogram    // those that finished in time
+	held    atomic.Int64 // nanoseconds, summed over the holds that finished in time
+}
 
-	// Fresh names cannot collide, so they say nothing about exclusion. With a
-	// rival, it and the first locker also contend for one name meanwhile.
-	rival lock.Client
+func (c *crew) rate() float64 { return float64(c.cycle.count()) / c.elapsed.Seconds() }
 
-	// The load ends after duration and the least cycles or, if set, after that many cycles.
-	duration      time.Duration
-	least, cycles int64
+// A load is the time for which crews work.
+type load struct {
+	duration time.Duration
 	// ready runs once the goroutines have started. The clock starts when it returns.
 	ready func() error
+	// during takes the place of waiting for the duration.
+	during func()
 	// ended runs when the load ends, before the cycles in flight are awaited.
 	ended func() error
 }
 
-func (l load) run(ctx context.Context) (*tally, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	t, prefix := new(tally), cmp.Or(l.name, rand.Text()[:8]+"-")
-
-	var workers, probes sync.WaitGroup
-	probing, stopProbing := context.WithCancel(ctx)
-	defer stopProbing()
-	if l.rival != nil {
-		for _, locker := range []lock.Client{l.lockers[0], l.rival} {
-			probes.Go(func() { t.probe(probing, locker, prefix) })
-		}
-	}
-	t.began.Store(new(time.Now()))
-	for _, locker := range l.lockers {
-		for range l.goroutines {
-			workers.Go(func() { l.work(ctx, locker, prefix, t) })
-		}
-	}
-	if l.loner != nil {
-		workers.Go(func() { l.workAlone(ctx, prefix, t) })
-	}
-	if l.ready != nil {
-		if err := l.ready(); err != nil {
-			cancel(err)
-		}
-		t.began.Store(new(time.Now()))
-	}
-	if l.cycles > 0 {
-		workers.Wait()
-	} else {
-		sleep(ctx, l.duration)
-	}
-	for limit := time.Now().Add(drainLimit); t.cycle.count() < l.least && ctx.Err() == nil; sleep(ctx, 10*time.Millisecond) {
-		if time.Now().After(limit) {
-			cancel(fmt.Errorf("only %d of %d cycles finished", t.cycle.count(), l.least))
-		}
-	}
-	t.over.Store(true)
-	t.elapsed = time.Since(*t.began.Load())
-	stopProbing()
-	if l.ended != nil {
-		if err := l.ended(); err != nil {
-			cancel(err)
-		}
-	}
-
-	stuck := time.AfterFunc(drainLimit, func() {
-		cancel(fmt.Errorf("some goroutines still waited %s after the load ended", drainLimit))
-	})
-	defer stuck.Stop()
-	workers.Wait()
-	probes.Wait()
-	if err := context.Cause(ctx); err != nil {
-		return nil, err
-	}
-	if failure := t.firstFailure.Load(); failure != nil && t.wait.count() == 0 {
-		return nil, fmt.Errorf("no acquire succeeded: %w", *failure)
-	}
-	return t, nil
+// shift is what the goroutines of one load share. At most one name is contended for.
+type shift struct {
+	*turn
+	began atomic.Pointer[time.Time]
+	over  atomic.Bool
+	judge check.Judge // guarded by entrant.mu
 }
 
-func (l load) work(ctx context.Context, locker lock.Client, prefix string, t *tally) {
-	for !t.over.Load() && ctx.Err() == nil {
-		n := t.started.Add(1)
-		if l.cycles > 0 && n > l.cycles {
+// run ends the load after its duration, once the first crew has done its least.
+func (t *turn) run(l load, crews ...*crew) error {
+	ctx, abort := context.WithCancelCause(t.ctx)
+	defer abort(nil)
+	hook := func(call func() error) {
+		if call == nil {
 			return
 		}
-		name := prefix
-		if l.hold == 0 {
-			name += strconv.FormatInt(n, 10)
+		if err := call(); err != nil {
+			abort(err)
 		}
-		start := time.Now()
+	}
+	s := &shift{turn: t}
+	s.began.Store(new(time.Now()))
+	var workers sync.WaitGroup
+	for _, c := range crews {
+		for _, locker := range slices.Repeat(c.lockers, c.goroutines) {
+			workers.Go(func() { s.work(ctx, c, locker) })
+		}
+	}
+	if l.ready != nil {
+		hook(l.ready)
+		s.began.Store(new(time.Now()))
+	}
+	if l.during != nil {
+		l.during()
+	} else {
+		proc.Sleep(ctx, l.duration)
+	}
+	stuck := time.AfterFunc(stuckLimit, func() { abort(fmt.Errorf("no cycle finished for %s", stuckLimit)) })
+	defer stuck.Stop()
+	for done := 0; done < crews[0].least && proc.Sleep(ctx, 5*time.Millisecond); {
+		if now := crews[0].cycle.count(); now > done {
+			done = now
+			stuck.Reset(stuckLimit)
+		}
+	}
+	s.over.Store(true)
+	crews[0].elapsed = time.Since(*s.began.Load())
+	hook(l.ended)
+	workers.Wait()
+	if err := context.Cause(ctx); err != nil {
+		return fmt.Errorf("%w (first error: %s)", err, cmp.Or(t.result.FirstError, "none"))
+	}
+	return nil
+}
+
+func (s *shift) work(ctx context.Context, c *crew, locker lock.Client) {
+	for first := true; !s.over.Load() && ctx.Err() == nil; first = false {
+		name, start := c.name, time.Now()
+		if name == "" {
+			name = newName()
+		}
 		lease, err := locker.TryAcquire(ctx, name)
+		if first {
+			c.first.add(time.Since(start))
+		}
 		if err != nil {
-			t.fail(err)
+			s.fail(err)
 			continue
 		}
-		waited := min(time.Since(start), time.Since(*t.began.Load()))
-		t.wait.add(waited)
-		if l.hold > 0 {
-			t.occupy(l.hold, l.sharers)
+		c.wait.add(min(time.Since(start), time.Since(*s.began.Load())))
+		if c.name != "" {
+			s.occupy(c)
 		}
 		// A cycle whose release reports an error still counts: redsync with
 		// FailFast reports one whenever a delete overtakes its own SET.
 		if err := lease.Release(ctx); err != nil {
-			t.fail(err)
+			s.fail(err)
 		}
-		if !t.over.Load() {
-			t.acquire.add(waited)
-			t.cycle.add(time.Since(start))
-		}
-	}
-}
-
-func (l load) workAlone(ctx context.Context, name string, t *tally) {
-	for !t.over.Load() && ctx.Err() == nil {
-		start := time.Now()
-		lease, err := l.loner.TryAcquire(ctx, name)
-		if err == nil {
-			t.lonerWait.add(time.Since(start))
-			t.occupy(l.hold, 0)
-			err = lease.Release(ctx)
-		}
-		if err != nil {
-			t.fail(err)
+		if !s.over.Load() {
+			c.cycle.add(time.Since(start))
 		}
 	}
 }
 
-func (t *tally) probe(ctx context.Context, locker lock.Client, name string) {
-	for ctx.Err() == nil {
-		lease, err := locker.TryAcquire(ctx, name)
-		if err == nil {
-			// Some locks end with ctx, so a grant after that proves nothing.
-			if ctx.Err() == nil {
-				t.occupy(probeHold, 0)
-			}
-			err = lease.Release(context.WithoutCancel(ctx))
-		}
-		if err != nil && ctx.Err() == nil {
-			t.fail(err)
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+// occupy is the critical section of the shared name. It is hundreds of times
+// shorter than any contender's TTL, so too much company in it is the lock's fault.
+func (s *shift) occupy(c *crew) {
+	e, start := c.entry, time.Now()
+	s.mu.Lock()
+	s.result.Checks++
+	e.Kind, e.Lane = history.Acquired, strconv.FormatInt(s.result.Checks, 10)
+	s.result.Violations += int64(len(s.judge.Add(e)))
+	s.mu.Unlock()
+	time.Sleep(c.hold)
+	e.Kind = history.Left
+	s.mu.Lock()
+	s.judge.Add(e)
+	s.mu.Unlock()
+	if !s.over.Load() {
+		c.held.Add(int64(time.Since(start)))
 	}
 }

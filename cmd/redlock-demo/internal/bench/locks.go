@@ -15,6 +15,8 @@ import (
 	"github.com/redis/rueidis/rueidislock"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -24,32 +26,45 @@ const (
 	lockOneNode    = "redlock-one-node"
 	lockThreeNodes = "redlock-3-nodes"
 	lockCluster    = "redlock-cluster"
-	lockPermits    = "redlock-permits"
 	lockRedsync    = "redsync"
 	lockFailFast   = "redsync-failfast"
 	lockRueidis    = "rueidislock"
 	lockRedislock  = "redislock"
-	lockCeiling    = "ceiling"
 )
 
 // ttl is redlock's default, given to the contenders that have none.
 const ttl = 10 * time.Second
 
-// ownPrefix lets a locker list fewer nodes than the others do, which a node otherwise refuses.
-var ownPrefix = redlock.WithPrefix("solo:")
-
-// redisLocks connect a client to five nodes, to the first few of them, or to a Cluster.
-var redisLocks = map[string]func(cfg lock.Config) (lock.Client, error){
-	lockRedlock:    func(cfg lock.Config) (lock.Client, error) { return openRedlock(dial(cfg.Addrs...)) },
-	lockOneNode:    func(cfg lock.Config) (lock.Client, error) { return openRedlock(dial(cfg.Addrs[0]), ownPrefix) },
-	lockThreeNodes: func(cfg lock.Config) (lock.Client, error) { return openRedlock(dial(cfg.Addrs[:3]...)) },
-	lockCluster:    func(cfg lock.Config) (lock.Client, error) { return openRedlock(dialCluster(cfg.Addrs)) },
-	lockPermits:    openPermits,
-	lockRedsync:    func(cfg lock.Config) (lock.Client, error) { return openRedsync(cfg.Addrs, false), nil },
-	lockFailFast:   func(cfg lock.Config) (lock.Client, error) { return openRedsync(cfg.Addrs, true), nil },
-	lockRueidis:    func(cfg lock.Config) (lock.Client, error) { return openRueidis(cfg.Addrs[0]) },
-	lockRedislock:  func(cfg lock.Config) (lock.Client, error) { return openRedislock(cfg.Addrs[0]), nil },
+// redisLocks are each used as their authors would, with default go-redis clients and no more
+// bookkeeping than they need. The adapters of package locks also watch and record.
+var redisLocks = map[string]struct {
+	topology servers.Topology
+	open     func(lock.Config) (lock.Client, error)
+}{
+	lockRedlock:    {servers.Topology{Masters: 5}, openRedlock},
+	lockThreeNodes: {servers.Topology{Masters: 3}, openRedlock},
+	lockOneNode:    {servers.Topology{Masters: 1}, openRedlock},
+	lockCluster:    {cluster, openRedlockOnCluster},
+	lockRedsync:    {servers.Topology{Masters: 5}, redsyncOpener(false)},
+	lockFailFast:   {servers.Topology{Masters: 5}, redsyncOpener(true)},
+	lockRueidis:    {servers.Topology{Masters: 1}, openRueidis},
+	lockRedislock:  {servers.Topology{Masters: 1}, openRedislock},
 }
+
+// cluster has no replicas, as the plain nodes have none. It keeps Redis's default
+// node timeout, so that a busy machine does not pass for a failure.
+var cluster = servers.Topology{Cluster: true, Masters: 3, Config: servers.Config{Args: []string{"--cluster-node-timeout", "15000"}}}
+
+// A plainLocker is a lock.Client made of two functions.
+type plainLocker struct {
+	acquire func(context.Context, string) (locks.Release, error)
+	close   func() error
+}
+
+func (l plainLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
+	return l.acquire(ctx, name)
+}
+func (l plainLocker) Close() error { return l.close() }
 
 // nodes are go-redis clients with default options, one for each server.
 type nodes []redis.UniversalClient
@@ -62,10 +77,6 @@ func dial(addrs ...string) nodes {
 	return all
 }
 
-func dialCluster(addrs []string) nodes {
-	return nodes{redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs})}
-}
-
 func (all nodes) Close() error {
 	var err error
 	for _, c := range all {
@@ -75,62 +86,65 @@ func (all nodes) Close() error {
 }
 
 type redlockLocker struct {
+	*redlock.Locker
 	nodes   nodes
-	locker  *redlock.Locker
-	options []redlock.LockOption // of every acquire
+	options []redlock.LockOption // of every TryAcquire
 }
 
-func openRedlock(all nodes, opts ...redlock.Option) (*redlockLocker, error) {
-	locker, err := redlock.New(all, opts...)
+func openRedlock(cfg lock.Config) (lock.Client, error) { return dial(cfg.Addrs...).openRedlock(cfg) }
+
+func openRedlockOnCluster(cfg lock.Config) (lock.Client, error) {
+	return nodes{redis.NewClusterClient(&redis.ClusterOptions{Addrs: cfg.Addrs})}.openRedlock(cfg)
+}
+
+func (all nodes) openRedlock(cfg lock.Config) (lock.Client, error) {
+	locker, err := redlock.New(all)
 	if err != nil {
 		return nil, errors.Join(err, all.Close())
 	}
-	return &redlockLocker{nodes: all, locker: locker}, nil
+	l := &redlockLocker{Locker: locker, nodes: all}
+	if cfg.NewServers {
+		if err := locks.InitRedlock(cfg.Context, locker); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+	}
+	return l, nil
 }
+
+// with returns the same locker with other options.
+func (l *redlockLocker) with(options ...redlock.LockOption) *redlockLocker {
+	return &redlockLocker{l.Locker, l.nodes, options}
+}
+
+func (l *redlockLocker) Close() error { return errors.Join(l.Locker.Close(), l.nodes.Close()) }
 
 func (l *redlockLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	lease, err := l.locker.Acquire(ctx, name, l.options...)
-	if err != nil {
-		return nil, err
-	}
-	return lease, nil
+	return l.Acquire(ctx, name, l.options...)
 }
 
-func (l *redlockLocker) Close() error { return errors.Join(l.locker.Close(), l.nodes.Close()) }
-
-type redsyncLocker struct {
-	nodes
-	sync    *redsync.Redsync
-	options []redsync.Option
-}
-
-func openRedsync(addrs []string, failFast bool) *redsyncLocker {
-	all := dial(addrs...)
-	pools := make([]redsyncredis.Pool, len(all))
-	for i, c := range all {
-		pools[i] = goredis.NewPool(c)
-	}
+func redsyncOpener(failFast bool) func(lock.Config) (lock.Client, error) {
 	// With its default of 32 tries, redsync would give up on a hot name.
 	options := []redsync.Option{redsync.WithFailFast(failFast), redsync.WithTries(math.MaxInt)}
-	return &redsyncLocker{all, redsync.New(pools...), options}
-}
-
-func (l *redsyncLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	mutex := l.sync.NewMutex(name, l.options...)
-	if err := mutex.LockContext(ctx); err != nil {
-		return nil, err
+	return func(cfg lock.Config) (lock.Client, error) {
+		all := dial(cfg.Addrs...)
+		var pools []redsyncredis.Pool
+		for _, c := range all {
+			pools = append(pools, goredis.NewPool(c))
+		}
+		mutexes := redsync.New(pools...)
+		return plainLocker{close: all.Close, acquire: func(ctx context.Context, name string) (locks.Release, error) {
+			mutex := mutexes.NewMutex(name, options...)
+			return func(ctx context.Context) error {
+				_, err := mutex.UnlockContext(ctx)
+				return err
+			}, mutex.LockContext(ctx)
+		}}, nil
 	}
-	return Release(func(ctx context.Context) error {
-		_, err := mutex.UnlockContext(ctx)
-		return err
-	}), nil
 }
 
-type rueidisLocker struct{ locker rueidislock.Locker }
-
-func openRueidis(addr string) (*rueidisLocker, error) {
+func openRueidis(cfg lock.Config) (lock.Client, error) {
 	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
-		ClientOption: rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true},
+		ClientOption: rueidis.ClientOption{InitAddress: cfg.Addrs, ForceSingleClient: true},
 		// One key instead of three: on one server the others add only work.
 		KeyMajority:    1,
 		NoLoopTracking: true,
@@ -138,41 +152,20 @@ func openRueidis(addr string) (*rueidisLocker, error) {
 		// requests that only queue behind 255 others.
 		TryNextAfter: ttl,
 	})
-	return &rueidisLocker{locker}, err
+	return plainLocker{
+		close: func() error { locker.Close(); return nil },
+		acquire: func(ctx context.Context, name string) (locks.Release, error) {
+			_, unlock, err := locker.WithContext(ctx, name)
+			return func(context.Context) error { unlock(); return nil }, err
+		},
+	}, err
 }
 
-func (l *rueidisLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	_, unlock, err := l.locker.WithContext(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return Release(func(context.Context) error {
-		unlock()
-		return nil
-	}), nil
-}
-
-func (l *rueidisLocker) Close() error {
-	l.locker.Close()
-	return nil
-}
-
-type redislockLocker struct {
-	nodes
-	client  *redislock.Client
-	options *redislock.Options
-}
-
-func openRedislock(addr string) *redislockLocker {
-	all := dial(addr)
-	options := &redislock.Options{RetryStrategy: redislock.LinearBackoff(10 * time.Millisecond)}
-	return &redislockLocker{all, redislock.New(all[0]), options}
-}
-
-func (l *redislockLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	held, err := l.client.Obtain(ctx, name, ttl, l.options)
-	if err != nil {
-		return nil, err
-	}
-	return Release(held.Release), nil
+func openRedislock(cfg lock.Config) (lock.Client, error) {
+	all := dial(cfg.Addrs...)
+	client, options := redislock.New(all[0]), &redislock.Options{RetryStrategy: redislock.LinearBackoff(10 * time.Millisecond)}
+	return plainLocker{close: all.Close, acquire: func(ctx context.Context, name string) (locks.Release, error) {
+		held, err := client.Obtain(ctx, name, ttl, options)
+		return held.Release, err
+	}}, nil
 }

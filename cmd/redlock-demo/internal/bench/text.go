@@ -16,7 +16,7 @@ const metricsPerTable = 3
 func (r *Report) Text(p report.Palette) string {
 	var b strings.Builder
 	m := r.Machine
-	intro := fmt.Sprintf("%s, %d cores shared by servers and clients; %s, %s, Redis %s. Figures are medians of the rounds, ± half their range.", m.CPU, m.Cores, m.Platform, m.Go, m.Redis)
+	intro := fmt.Sprintf("%s, %d cores shared by servers and clients; %s, %s, Redis %s. Figures are medians of the rounds, ± half their range. A row with / is the first lock divided by that one.", m.CPU, m.Cores, m.Platform, m.Go, m.Redis)
 	if !r.Full {
 		intro += " These sizes are reduced; --full has the large ones."
 	}
@@ -30,8 +30,8 @@ func (r *Report) Text(p report.Palette) string {
 		}
 	}
 	b.WriteString("\n")
-	for _, note := range r.Notes {
-		b.WriteString(report.Wrap("", note))
+	if r.hasPeers {
+		b.WriteString(report.Wrap("", "etcd, ZooKeeper and MySQL sync every write to disk; the Redis nodes sync nothing."))
 	}
 	for _, skip := range r.Skipped {
 		b.WriteString(report.Wrap("", "Skipped "+skip.Lock+": "+skip.Reason))
@@ -47,44 +47,53 @@ func (r *Report) Text(p report.Palette) string {
 func (w WorkloadResult) write(b *strings.Builder, p report.Palette) {
 	fmt.Fprintf(b, "\n%s %s\n%s", p.Bold(w.Name), p.Dim(fmt.Sprintf("(rounds: %d)", w.Rounds)), report.Wrap("  ", w.Description))
 	for metrics := range slices.Chunk(w.metrics, metricsPerTable) {
-		header := row("", metrics, func(m Metric) (string, string) { return display[m].label, "" })
+		header := row("", metrics, func(m metric) (string, string) { return m.label, "" })
 		fmt.Fprintln(b, p.Dim(header))
 		for _, r := range w.Results {
-			fmt.Fprintln(b, row(r.Lock, metrics, r.cell))
+			fmt.Fprintln(b, row(title(r.Lock), metrics, r.cell))
 		}
-	}
-	for _, c := range w.Comparisons {
-		if c.Baseline != "" { // The table has the others.
-			fmt.Fprintf(b, "  %-52s %9s\n", display[c.Metric].label+": "+c.Lock+" / "+c.Baseline, times(c.Value))
+		for _, r := range w.Results[1:] {
+			fmt.Fprintln(b, row(" / "+title(r.Lock), metrics, func(m metric) (string, string) { return w.ratio(m, r.Lock), "" }))
 		}
 	}
 	for _, r := range w.Results {
 		if r.Errors > 0 {
-			b.WriteString(report.Wrap("  ", fmt.Sprintf("%s reported %s errors, first: %.120s", r.Lock, grouped(r.Errors), r.FirstError)))
+			b.WriteString(report.Wrap("  ", fmt.Sprintf("%s reported %s errors, first: %.120s", title(r.Lock), grouped(r.Errors), r.FirstError)))
 		}
 		if r.Violations > 0 {
-			fmt.Fprintln(b, p.Bad(fmt.Sprintf("  %s let in too many holders %s times", r.Lock, grouped(r.Violations))))
+			fmt.Fprintln(b, p.Bad(fmt.Sprintf("  %s let in too many holders %s times", title(r.Lock), grouped(r.Violations))))
 		}
 	}
 }
 
-func row(name string, metrics []Metric, cell func(Metric) (value, spread string)) string {
-	line := fmt.Sprintf("  %-16s", name)
+func row(name string, metrics []metric, cell func(metric) (value, spread string)) string {
+	line := fmt.Sprintf("  %-19s", name)
 	for _, m := range metrics {
 		value, spread := cell(m)
 		// A long label reaches into the column of the spread.
-		line += fmt.Sprintf("%-20s", strings.TrimRight(fmt.Sprintf(" %12s %s", value, spread), " "))
+		line += fmt.Sprintf("%-19s", strings.TrimRight(fmt.Sprintf(" %11s %s", value, spread), " "))
 	}
 	return strings.TrimRight(line, " ")
 }
 
-func (r LockResult) cell(m Metric) (value, spread string) {
-	s, ok := r.Metrics[m]
+func (r LockResult) cell(m metric) (value, spread string) {
+	s, ok := r.Metrics[m.name]
 	if !ok {
 		return "-", ""
 	}
 	if s.Max > s.Min && s.Median > 0 {
 		spread = fmt.Sprintf("±%.0f%%", math.Min(999, 50*(s.Max-s.Min)/s.Median))
 	}
-	return display[m].format(s.Median), spread
+	return m.format(s.Median), spread
 }
+
+func (w WorkloadResult) ratio(m metric, baseline string) string {
+	i := slices.IndexFunc(w.Comparisons, func(c Comparison) bool { return c.Metric == m.name && c.Baseline == baseline })
+	if i < 0 {
+		return "-"
+	}
+	return times(w.Comparisons[i].Value)
+}
+
+// title is what text calls a contender.
+func title(name string) string { return strings.Replace(name, lockRedlock, "quorumlock", 1) }

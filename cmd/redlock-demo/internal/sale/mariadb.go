@@ -2,7 +2,6 @@ package sale
 
 import (
 	"context"
-	"errors"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
@@ -17,7 +16,7 @@ func (m *MariaDB) dsn(ctx context.Context) (_ string, err error) {
 	if m.server == nil {
 		m.server, err = mariadb.Start(ctx)
 	}
-	if _, missing := errors.AsType[*servers.UnavailableError](err); missing {
+	if servers.IsUnavailable(err) {
 		return "", nil
 	} else if err != nil {
 		return "", err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/redis/go-redis/v9"
 
@@ -56,9 +55,9 @@ func (w *worker) write(ctx context.Context, tx *sql.Tx, order int64) error {
 	return w.store.insertOrder(ctx, tx, order)
 }
 
-// flock excludes the orders of one host. The other hosts have their own disks.
+// flock excludes the orders of one host. Each works in a folder of its own, as on its own disk.
 func (w *worker) flock(ctx context.Context, order int64) error {
-	file, err := os.Create(filepath.Join(w.Database.Dir, fmt.Sprintf("host-%d.lock", w.Index)))
+	file, err := os.Create("order.lock")
 	if err != nil {
 		return err
 	}

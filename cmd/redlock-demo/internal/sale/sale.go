@@ -13,8 +13,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -60,9 +58,6 @@ type Config struct {
 	DSN    string // MySQL or MariaDB; empty for embedded SQLite
 	// MariaDB, if set, takes the place of SQLite for the guards that are SQL's own.
 	MariaDB *MariaDB
-
-	// NewBackend is called if the sale needs Redis. The sale closes the back end.
-	NewBackend func(context.Context) (servers.Backend, error)
 }
 
 // Validate reports a value that is out of range or unknown. Its errors are
@@ -92,7 +87,7 @@ var ErrNeedsMySQL = errors.New("SQLite has no row locks; install mariadb-server,
 
 // Run opens a shop, sends the buyers and counts. It leaves no process, folder
 // or table behind, also when ctx ends. A guard that cannot run here gives
-// ErrNeedsMySQL or a *server.UnavailableError.
+// ErrNeedsMySQL or a *servers.UnavailableError.
 //
 // Workers are this executable, run with WorkerCommand as its only argument.
 func Run(ctx context.Context, cfg Config) (_ Result, err error) {

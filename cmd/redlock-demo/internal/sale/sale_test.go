@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
@@ -33,10 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 func config(guard string, fault Fault, dsn string) Config {
-	return Config{
-		Guard: guard, Buyers: 100, Stock: 10, Fault: fault, DSN: dsn,
-		NewBackend: func(context.Context) (servers.Backend, error) { return servers.NewProcessBackend() },
-	}
+	return Config{Guard: guard, Buyers: 100, Stock: 10, Fault: fault, DSN: dsn}
 }
 
 func startMariaDB(t *testing.T) (dsn string, db *sql.DB) {
@@ -242,7 +239,7 @@ func cancelDuringPause(t *testing.T, cfg Config) {
 	require.Error(t, s.buy(ctx, 0))
 	require.NoError(t, <-closed)
 	for _, w := range s.workers {
-		assert.ErrorContains(t, w.Wait(), "killed")
+		assert.ErrorContains(t, w.Child().Wait(), "killed")
 	}
 }
 
@@ -251,6 +248,7 @@ func TestOnlyAPauseHidesALostLease(t *testing.T) {
 	locker, err := redlock.New(testfleet.Start(t, 1).Clients())
 	require.NoError(t, err)
 	defer locker.Close()
+	require.NoError(t, locks.InitRedlock(t.Context(), locker))
 	for fault, want := range map[Fault]error{"": errRetry, MasterFailover: errRetry, ProcessPause: nil} {
 		lease, err := locker.Acquire(t.Context(), lockName)
 		require.NoError(t, err)

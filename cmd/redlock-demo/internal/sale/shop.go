@@ -9,13 +9,14 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
+	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // shop is everything that one sale runs on.
@@ -23,20 +24,15 @@ type shop struct {
 	cfg      Config
 	guard    guard
 	store    *store
-	fleet    *faults.Fleet   // without servers if the sale needs none
-	replica  servers.Replica // of the first master, under MasterFailover
-	workers  [Workers]workerProcess
+	fleet    *servers.Fleet // without servers if the sale needs none
+	workers  [Workers]*proc.Daemon
 	director *director
 	tally    tally
 
 	// Pings have their own connections, or they would queue behind the orders.
 	buyers, pings *http.Client
-	cleanups      []func() error
-}
-
-type workerProcess struct {
-	*proc.Process
-	addr, log string
+	// The workers and their row locks are gone before the tables are dropped.
+	cleanups proc.Cleanups
 }
 
 // openShop returns a shop that is ready for buyers. last is the director's.
@@ -44,7 +40,7 @@ func openShop(ctx context.Context, cfg Config, last int) (_ *shop, err error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	s := &shop{cfg: cfg, fleet: new(faults.Fleet), buyers: newClient(), pings: newClient()}
+	s := &shop{cfg: cfg, fleet: new(servers.Fleet), buyers: newClient(), pings: newClient()}
 	if s.guard, _ = findGuard(cfg.Guard); s.guard.mysql && cfg.DSN == "" && cfg.MariaDB != nil {
 		if s.cfg.DSN, err = cfg.MariaDB.dsn(ctx); err != nil {
 			return nil, err
@@ -64,27 +60,21 @@ func openShop(ctx context.Context, cfg Config, last int) (_ *shop, err error) {
 	return s, nil
 }
 
-func (s *shop) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
+func (s *shop) onClose(cleanup func() error) { _ = s.cleanups.Add(cleanup) } // the shop is still opening
 
-// close works backwards, so the workers and their row locks are gone before the
-// tables are dropped.
 func (s *shop) close() error {
-	var errs []error
-	for _, cleanup := range slices.Backward(s.cleanups) {
-		errs = append(errs, cleanup())
-	}
 	s.buyers.CloseIdleConnections()
 	s.pings.CloseIdleConnections()
-	return errors.Join(errs...)
+	return s.cleanups.Close()
 }
 
 func (s *shop) openDatabase(ctx context.Context) error {
-	dir, err := proc.TempDir("sale")
+	disk, err := proc.NewDaemon("sale", 0)
 	if err != nil {
 		return err
 	}
-	s.onClose(func() error { return os.RemoveAll(dir) })
-	if s.store, err = newDatabase(s.cfg.DSN, dir).open(); err != nil {
+	s.onClose(disk.Close)
+	if s.store, err = newDatabase(s.cfg.DSN, disk.Dir).open(); err != nil {
 		return err
 	}
 	s.onClose(s.store.close)
@@ -94,28 +84,41 @@ func (s *shop) openDatabase(ctx context.Context) error {
 // startRedis gives even a guard without Redis a master to lose, so that every
 // guard meets the same fault.
 func (s *shop) startRedis(ctx context.Context) error {
-	if s.guard.nodes == 0 && s.cfg.Fault != MasterFailover {
+	t := servers.Topology{Masters: s.guard.nodes}
+	if s.cfg.Fault == MasterFailover {
+		t = servers.Topology{Masters: max(1, t.Masters), Replicas: 1}
+	}
+	if t.Masters == 0 {
 		return nil
 	}
-	backend, err := s.cfg.NewBackend(ctx)
+	backend, err := backends.Open(ctx, backends.Automatic)
 	if err != nil {
 		return err
 	}
 	s.onClose(backend.Close)
-	if s.fleet, err = faults.Start(ctx, backend, max(1, s.guard.nodes), servers.Config{}); err != nil {
+	if s.fleet, err = servers.Start(ctx, backend, t); err != nil {
 		return err
 	}
-	if err := s.fleet.Servers[0].Client().Set(ctx, stockKey, s.cfg.Stock, 0).Err(); err != nil {
-		return fmt.Errorf("preload the stock: %w", err)
-	}
-	if s.cfg.Fault != MasterFailover {
-		return nil
-	}
-	if s.replica, err = backend.StartReplica(ctx, s.fleet.Servers[0], servers.Config{}); err != nil {
+	if err := s.preload(ctx); err != nil || t.Replicas == 0 {
 		return err
 	}
-	_, err = s.fleet.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.replica}})
+	if err := s.fleet.Replicas[0].Sync(ctx); err != nil {
+		return err
+	}
+	_, err = faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.fleet.Replicas[0]}})
 	return err
+}
+
+// preload puts on the new servers what the guard needs there.
+func (s *shop) preload(ctx context.Context) error {
+	if s.guard.nodes < fleetSize {
+		return s.fleet.Masters[0].Client().Set(ctx, stockKey, s.cfg.Stock, 0).Err()
+	}
+	locker, err := redlock.Open(servers.Addrs(s.fleet.Masters))
+	if err != nil {
+		return err
+	}
+	return errors.Join(locks.InitRedlock(ctx, locker), locker.Close())
 }
 
 func (s *shop) startWorkers(ctx context.Context) error {
@@ -132,21 +135,19 @@ func (s *shop) startWorkers(ctx context.Context) error {
 		Guard:    s.cfg.Guard,
 		Fault:    s.cfg.Fault,
 		Database: s.store.database,
-		Nodes:    s.fleet.Addrs(),
+		Nodes:    servers.Addrs(s.fleet.Masters),
 	}
-	if s.replica != nil {
-		cfg.Replica = s.replica.Addr()
+	if len(s.fleet.Replicas) > 0 {
+		cfg.Replica = s.fleet.Replicas[0].Addr()
 	}
 	for cfg.Index = range Workers {
 		if err := s.startWorker(cfg); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, servers.ReadyTimeout)
-	defer cancel()
 	for i, w := range s.workers {
 		if err := w.Await(ctx, func(ctx context.Context) error { return s.ping(ctx, i) }); err != nil {
-			return fmt.Errorf("worker %d: %w\n%s", i+1, err, proc.LogTail(w.log))
+			return fmt.Errorf("worker %d: %w", i+1, err)
 		}
 	}
 	return nil
@@ -157,36 +158,31 @@ func (s *shop) startWorker(cfg workerConfig) error {
 	if err != nil {
 		return err
 	}
-	port, err := proc.ReservePort()
+	host, err := proc.NewDaemon("worker", 1)
 	if err != nil {
 		return err
 	}
-	s.onClose(func() error { port.Release(); return nil })
-	cfg.Addr = port.Addr()
-
+	s.onClose(host.Close)
+	s.workers[cfg.Index], cfg.Addr = host, host.Addr()
 	cmd := exec.Command(self, WorkerCommand)
-	cmd.Dir = s.store.Dir
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
-	w := &s.workers[cfg.Index]
-	w.addr, w.log = cfg.Addr, filepath.Join(s.store.Dir, fmt.Sprintf("worker-%d.log", cfg.Index))
-	if w.Process, err = proc.StartLogged(cmd, w.log); err != nil {
+	if err := host.Start(cmd); err != nil {
 		return err
 	}
-	s.onClose(func() error { w.Kill(); return nil })
 	return json.NewEncoder(stdin).Encode(cfg)
 }
 
 func (s *shop) ping(ctx context.Context, worker int) error {
-	return get(ctx, s.pings, "http://"+s.workers[worker].addr+pingPath)
+	return get(ctx, s.pings, "http://"+s.workers[worker].Addr()+pingPath)
 }
 
 // buy sends one buyer to a worker, and records and returns the reply.
 func (s *shop) buy(ctx context.Context, worker int) error {
 	start := time.Now()
-	reply := get(ctx, s.buyers, "http://"+s.workers[worker].addr+buyPath+buyQuery)
+	reply := get(ctx, s.buyers, "http://"+s.workers[worker].Addr()+buyPath+buyQuery)
 	s.tally.add(start, time.Now(), reply)
 	return reply
 }
@@ -194,15 +190,12 @@ func (s *shop) buy(ctx context.Context, worker int) error {
 // inject strikes with the sale's fault while worker holds the last item.
 func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 	if s.cfg.Fault == ProcessPause {
-		return s.fleet.Inject(ctx, faults.Fault{Kind: faults.ProcessPause, Process: s.workers[worker].Process})
+		return faults.Inject(ctx, faults.Fault{Kind: faults.ProcessPause, Process: s.workers[worker].Child()})
 	}
-	if _, err := s.fleet.Inject(ctx, faults.Fault{Kind: faults.Kill, Servers: s.fleet.Servers[:1]}); err != nil {
+	if _, err := faults.Inject(ctx, faults.Fault{Kind: faults.Kill, Servers: s.fleet.Masters[:1]}); err != nil {
 		return nil, err
 	}
-	if err := s.replica.DropReplication(ctx); err != nil {
-		return nil, err
-	}
-	return func(context.Context) error { return nil }, s.replica.Promote(ctx)
+	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []servers.Server{s.fleet.Replicas[0]}})
 }
 
 // result counts the sale so far. The caller fills in what was expected.
@@ -213,8 +206,8 @@ func (s *shop) result(ctx context.Context) (Result, error) {
 	}
 	for i, w := range s.workers {
 		select {
-		case <-w.Done():
-			return Result{}, fmt.Errorf("worker %d died: %w\n%s", i+1, w.Wait(), proc.LogTail(w.log))
+		case <-w.Child().Done():
+			return Result{}, fmt.Errorf("worker %d died: %w\n%s", i+1, w.Child().Wait(), w.LogTail())
 		default:
 		}
 	}

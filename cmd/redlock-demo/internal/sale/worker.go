@@ -16,6 +16,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -127,7 +128,7 @@ func (w *worker) buy(ctx context.Context) error {
 	order := w.orders.Add(1)*Workers + int64(w.Index)
 	for {
 		err := w.guard.order(w, ctx, order)
-		if !errors.Is(err, errRetry) || sleep(ctx, rand.N(maxBackoff)) != nil {
+		if !errors.Is(err, errRetry) || !proc.Sleep(ctx, rand.N(maxBackoff)) {
 			return err
 		}
 	}
@@ -139,8 +140,8 @@ func (w *worker) check(ctx context.Context, order int64, stock int, lease *redlo
 	if stock <= 0 {
 		return errSoldOut
 	}
-	if err := sleep(ctx, ThinkTime); err != nil {
-		return err
+	if !proc.Sleep(ctx, ThinkTime) {
+		return ctx.Err()
 	}
 	report := func() error {
 		return get(ctx, w.client, fmt.Sprintf("http://%s%s?worker=%d&order=%d", w.Director, checkedPath, w.Index, order))
@@ -193,13 +194,4 @@ func (w *worker) underRedlock(ctx context.Context, fn func(*redlock.Lease) error
 	}
 	defer func() { _ = lease.Release(ctx) }() // at worst it expires
 	return fn(lease)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

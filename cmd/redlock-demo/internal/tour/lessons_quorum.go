@@ -128,15 +128,15 @@ var restart = lesson{
 }
 
 var clockJump = lesson{
-	ID: "clock", Scenario: "clock-jump", Locks: [2]string{"redlock", "redsync"}, AboutTokens: true,
+	ID: "clock", Scenario: "clock-jump", Locks: [2]string{"redsync", "redlock"},
 	Title: text{"A clock jumps", "时钟跳变"},
 	Intro: text{
-		"Redis expires keys by its wall clock. quorumlock also gives each holder a token, a number that rises with every grant, and the counter refuses a token lower than one it has seen.",
-		"Redis 按系统时间判断过期。另外，quorumlock 每次加锁都会发一个递增的编号，叫 fencing token；计数器记住见过的最大值，拒绝比它小的。",
+		"Redis expires keys by its wall clock, and a wall clock can be stepped: by NTP, or by hand.",
+		"Redis 按系统时间判断过期，而系统时间是会跳的：可能是 NTP 校时，也可能是有人手动改了。",
 	},
 	Moral: text{
-		"Every Redlock trusts its nodes' clocks, this one too. Let NTP slew them and never step them, and have the resource check the token.",
-		"只要是 Redlock，就得信任节点的时钟，本库也不例外。NTP 要配成平滑校时，资源方要校验 token。",
+		"Plain Redlock trusts each node's clock. quorumlock also notes each vote in a ledger that never expires, and frees it only when a second clock agrees.",
+		"标准 Redlock 完全信任每个节点的时钟。quorumlock 还把每一票记在不会过期的账本里，要等另一个时钟也确认到期，才会放行。",
 	},
 	Scenes: []scene{{
 		Title:    bareMajority,
@@ -147,20 +147,20 @@ var clockJump = lesson{
 		Title: text{"Node 1's clock jumps", "节点 1 的时钟跳变"},
 		Shows: [2]string{"-AA-- A 0", "-AA-- A 0"},
 		Sides: [2]shot{
-			{after("node 1", history.Fault), text{"By node 1's clock, A's key has simply expired. Nothing restarted, so there is no quarantine.", "在节点 1 看来，A 的 key 只是正常过期。它没有重启，也就不会被隔离。"}},
-			{after("node 1", history.Fault), text{"A's key is gone from node 1 here too.", "这边也一样，节点 1 上 A 的 key 没了。"}},
+			{after("node 1", history.Fault), text{"By node 1's clock, A's key has simply expired.", "在节点 1 看来，A 的 key 只是正常过期。"}},
+			{after("node 1", history.Fault), text{"A's key is gone here too, but node 1 still has A's vote in its ledger.", "这边 A 的 key 也没了，但节点 1 的账本里还记着投给 A 的那一票。"}},
 		},
 	}, {
 		Title: text{"B asks", "B 来加锁"},
-		Shows: [2]string{"BAABB AB 0", "BAABB AB 0"},
+		Shows: [2]string{"BAABB AB 0", "-AA.. A 0"},
 		Sides: [2]shot{
-			{after("B", history.Read), text{"B gets 1, 4 and 5: the lock has failed. But B's token is higher, and its read has shown it to the counter.", "B 拿到 1、4、5 三票，锁已经失守。不过 B 的 token 更大，而且读的时候就登记到了计数器上。"}},
-			{after("B", history.Read), text{"B gets 1, 4 and 5. The counter cannot tell the old holder from the new.", "B 拿到 1、4、5 三票。计数器分不清谁先谁后。"}},
+			{after("B", history.Read), text{"Node 1 votes a second time, so B gets 1, 4 and 5.", "节点 1 又投了一票，B 拿到 1、4、5 三票。"}},
+			{after("B", history.Refused), text{"By B's own clock that vote is not over, so node 1 refuses. Nodes 4 and 5 are no majority.", "按 B 自己的时钟，那一票还没到期，所以节点 1 拒绝了它。只有 4 和 5 两票，不过半。"}},
 		},
 	}, {
-		Title: text{"B writes, and then A", "B 先写，A 后写"},
-		Shows: [2]string{"BAABB AB 1", "BAABB AB 1"},
-		Sides: [2]shot{{after("A", history.Fenced), fencedOff}, {after("A", history.Write), bothWroteOne}},
+		Title: bothFinish,
+		Shows: [2]string{".....  1", ".....  2"},
+		Sides: [2]shot{{theEnd, bothWroteOne}, {theEnd, tookTurns}},
 	}},
 }
 

@@ -70,8 +70,8 @@ var lateRelease = lesson{
 		Title: text{"A's release arrives", "A 的解锁请求到了"},
 		Shows: [2]string{"- B 1", "B B 1"},
 		Sides: [2]shot{
-			{after("A", history.Fault).second(), text{"DEL does not ask whose key it is. B's key is gone, and nobody tells B.", "DEL 不管 key 是谁的。B 的 key 没了，B 却毫不知情。"}},
-			{after("A", history.Fault).second(), text{"The script finds B's value, not A's, and deletes nothing.", "脚本发现 value 是 B 的，不是 A 的，于是什么也不删。"}},
+			{after("A", history.Repair), text{"DEL does not ask whose key it is. B's key is gone, and nobody tells B.", "DEL 不管 key 是谁的。B 的 key 没了，B 却毫不知情。"}},
+			{after("A", history.Repair), text{"The script finds B's value, not A's, and deletes nothing.", "脚本发现 value 是 B 的，不是 A 的，于是什么也不删。"}},
 		},
 	}, {
 		Title: text{"C asks", "C 来加锁"},

@@ -1,11 +1,13 @@
 package tour
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 )
 
@@ -58,29 +60,29 @@ var voteCaptions = []struct {
 	{"pending", text{"did not wait for %s", "没有等：%s"}, faint},
 }
 
-// faultCaptions goes by how the history's sentence begins. An empty caption ends the
-// fault before it, or leaves it to the snapshot to show.
-var faultCaptions = map[string]text{
-	"cannot reach":        {"partly cut off", "部分节点连不上"},
-	"crashes":             {"restarted empty", "重启，数据清空"},
-	"falls behind":        {"lags behind", "复制滞后"},
-	"gets every reply":    {"replies are slow", "响应很慢"},
-	"has a healthy":       {},
-	"has its clock jump":  {"clock jumped", "时钟跳变"},
-	"has its old release": {"release arrived", "解锁请求已到达"},
-	"has its release":     {"release is delayed", "解锁请求堵在路上"},
-	"is frozen":           {"frozen", "进程停顿中"},
-	"is killed":           {"killed", "被 kill -9"},
-	"is promoted":         {"promoted", "已升为主"},
-	"starts":              {"work is slow", "业务很慢"},
-	"wakes up":            {},
+// faultCaptions says what a lane shows while a fault is in force.
+var faultCaptions = map[faults.Kind]text{
+	faults.Unreachable:  {"partly cut off", "部分节点连不上"},
+	faults.Restart:      {"restarted empty", "重启，数据清空"},
+	faults.ReplicaLag:   {"lags behind", "复制滞后"},
+	faults.SlowReplies:  {"replies are slow", "响应很慢"},
+	faults.ClockJump:    {"clock jumped", "时钟跳变"},
+	faults.LateRequests: {"release is delayed", "解锁请求堵在路上"},
+	faults.ProcessPause: {"frozen", "进程停顿中"},
+	faults.Kill:         {"killed", "被 kill -9"},
+	faults.ProcessKill:  {"killed", "被 kill -9"},
+	faults.SlowWork:     {"work is slow", "业务很慢"},
+}
+
+// repairCaptions says what it shows afterwards. Most repairs leave nothing to say.
+var repairCaptions = map[faults.Kind]text{
+	faults.LateRequests: {"release arrived", "解锁请求已到达"},
+	faults.Promote:      {"promoted", "已升为主"},
 }
 
 func faultCaption(e history.Event) text {
-	for start, caption := range faultCaptions {
-		if strings.HasPrefix(e.Text, start) {
-			return caption
-		}
+	if e.Kind == history.Repair {
+		return repairCaptions[e.Cause]
 	}
-	return verbatim(e.Text)
+	return cmp.Or(faultCaptions[e.Cause], verbatim(e.Text))
 }

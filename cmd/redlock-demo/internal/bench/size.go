@@ -1,0 +1,144 @@
+package bench
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
+	"github.com/quorumlock/quorumlock/redlock"
+)
+
+const manyGoroutines = 256
+
+// sizeWorkloads have our lock hold or pass many names.
+func (c Config) sizeWorkloads() []workload {
+	leases, leaseTTL := size(c, 20_000, 500_000), max(time.Second, size(c, 2*time.Second, 30*time.Second))
+	closed, names, dead := size(c, 20_000, 200_000), size(c, 100_000, 1_000_000), size(c, 10_000, 100_000)
+	return []workload{
+		ours("many-leases", func(t *turn) error { return t.holdMany(leases, leaseTTL) },
+			"One locker holds %s leases with a TTL of %s for twice that. Each one's context is in use.", grouped(leases), leaseTTL),
+		ours("close", func(t *turn) error { return t.closeWithMany(closed) },
+			"A locker is closed with %s leases. Their keys are counted at once, on the node that has most.", grouped(closed)),
+		ours("many-names", func(t *turn) error { return t.passMany(names) },
+			"%d goroutines take and release %s names. Growth is over the last four fifths, and counts are of the fullest node.", manyGoroutines, grouped(names)),
+		ours("dead-holders", func(t *turn) error { return t.abandonMany(dead, max(time.Second, size(c, 2*time.Second, ttl))) },
+			"A locker dies with %s leases. Once they have expired, another takes and releases as many new names. Counts are of the fullest node.", grouped(dead)),
+	}
+}
+
+// ours is a workload of one turn of our lock alone.
+func ours(name string, measure func(*turn) error, format string, args ...any) workload {
+	return workload{name: name, description: fmt.Sprintf(format, args...), locks: []string{lockRedlock}, once: true, measure: measure}
+}
+
+// hold takes n new names, each so many times.
+func (t *turn) hold(l *redlockLocker, n, times int, options ...redlock.LockOption) ([]*redlock.Lease, error) {
+	leases := make([]*redlock.Lease, n)
+	var taking errgroup.Group
+	taking.SetLimit(manyGoroutines)
+	for i := range leases {
+		name := newName()
+		taking.Go(func() (err error) {
+			for range times {
+				if leases[i], err = l.Acquire(t.ctx, name, options...); err != nil {
+					return err
+				}
+				leases[i].Context().Done() // A holder waits on this, and the first call allocates it.
+			}
+			return nil
+		})
+	}
+	return leases, taking.Wait()
+}
+
+func (t *turn) holdMany(n int, ttl time.Duration) error {
+	holder, rival, err := t.redlocks()
+	if err != nil {
+		return err
+	}
+	bytesBefore, goroutinesBefore := settledMemory(), float64(runtime.NumGoroutine())
+	leases, err := t.hold(holder, n, 1, redlock.WithTTL(ttl))
+	if err != nil {
+		return err
+	}
+	goroutines, _ := peak(t.ctx, 2*ttl)
+	t.record(metric{"bytes_per_lease", "memory per lease", bytes}, (settledMemory()-bytesBefore)/float64(n))
+	t.record(metric{"added_goroutines", "more goroutines", count}, max(0, goroutines-goroutinesBefore))
+	// The leases are past their first TTL, so only renewals that reached the nodes keep a rival out.
+	for i := 0; i < n; i += max(1, n/100) {
+		_, err := rival.Locker.TryAcquire(t.ctx, leases[i].Name())
+		t.result.Checks++
+		if err == nil && leases[i].Context().Err() == nil && time.Now().Before(leases[i].ValidUntil()) {
+			t.result.Violations++
+		}
+	}
+	live := slices.DeleteFunc(leases, func(l *redlock.Lease) bool { return l.Context().Err() != nil })
+	t.record(metric{"leases_lost", "leases lost", count}, float64(n-len(live)))
+	return nil
+}
+
+func (t *turn) closeWithMany(n int) error {
+	holder, _, err := t.redlocks()
+	if err != nil {
+		return err
+	}
+	// The TTL is long, so that no key expires in place of being deleted.
+	if _, err := t.hold(holder, n, 1, redlock.WithTTL(time.Minute)); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := holder.Locker.Close(); err != nil {
+		t.fail(err)
+	}
+	t.record(metric{"close_seconds", "Close took", seconds}, time.Since(start).Seconds())
+	t.record(metric{"locks_left", "locks left", count}, t.keys("*"+namePrefix+"*"))
+	return nil
+}
+
+func (t *turn) pass(l lock.Client, names int) error {
+	return t.run(load{}, &crew{lockers: []lock.Client{l}, goroutines: manyGoroutines, least: names})
+}
+
+func (t *turn) passMany(n int) error {
+	l, _, err := t.redlocks()
+	if err != nil {
+		return err
+	}
+	// The nodes' token marks are a fixed table that the first names fill.
+	if err := t.pass(l, n/5); err != nil {
+		return err
+	}
+	clientBefore, redisBefore := settledMemory(), t.info("Memory", "used_memory")
+	err = t.pass(l, n-n/5)
+	t.record(metric{"client_growth_bytes", "client growth", bytes}, settledMemory()-clientBefore)
+	t.record(metric{"redis_growth_bytes", "Redis growth", bytes}, t.info("Memory", "used_memory")-redisBefore)
+	t.record(metric{"keys_left", "keys left", count}, t.keys("*"))
+	t.recordLedger()
+	return err
+}
+
+func (t *turn) recordLedger() {
+	t.record(metric{"meta_fields", "META fields", count}, t.metaFields(""))
+	t.record(metric{"ledger_fields", "ledger fields", count}, t.metaFields(namePrefix))
+}
+
+func (t *turn) abandonMany(n int, ttl time.Duration) error {
+	victim, survivor, err := t.redlocks()
+	if err != nil {
+		return err
+	}
+	if _, err := t.hold(victim, n, 1, redlock.WithTTL(ttl)); err != nil {
+		return err
+	}
+	_ = victim.nodes.Close() // to the servers that is death, and nothing can be released after it
+	t.record(metric{"ledger_fields_at_death", "at their death", count}, t.metaFields(namePrefix))
+	proc.Sleep(t.ctx, ttl)
+	err = t.pass(survivor, n)
+	t.recordLedger()
+	return err
+}

@@ -1,0 +1,254 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
+	"github.com/quorumlock/quorumlock/redlock"
+)
+
+const (
+	permits    = 5
+	permitHold = 50 * time.Millisecond
+	shortTTL   = 100 * time.Millisecond
+)
+
+// waitingWorkloads measure what waiting costs. Commands are those of the busiest node.
+func (c Config) waitingWorkloads() []workload {
+	// The watch is a whole number of the idle leases' renewal periods.
+	idleTTL := max(1500*time.Millisecond, size(c, ttl, ttl))
+	watch, hot := idleTTL/3, 5*c.Duration
+	if c.Full {
+		watch = idleTTL
+	}
+	idle, crowd, line, pools := size(c, 200, 1000), size(c, 2000, 10_000), size(c, 10, 50), size(c, 20, 20)
+	idleWaiters := ours("idle-waiters", func(t *turn) error { return t.idleWaiters(idle, idleTTL, watch) },
+		"One locker holds %s names with a TTL of %s; then another has a waiter for each. Each state is watched for %s. Commands are for each second.", grouped(idle), idleTTL, watch.Round(time.Millisecond))
+	idleWaiters.locks = append(idleWaiters.locks, lockCluster)
+	doAll := ours("do-all", func(t *turn) error { return t.doAllFree(20, c.Duration) },
+		"One goroutine takes turns at Do with one new name and DoAll with 20 for %s, with 10ms added to each reply.", c.Duration)
+	doAll.distance = faults.Fault{Kind: faults.SlowReplies, Delay: 10 * time.Millisecond}
+	return []workload{
+		idleWaiters,
+		ours("crowded-locker", func(t *turn) error { return t.crowdedLocker(crowd, watch) },
+			"One goroutine acquires and releases new names in an idle locker, and again once that has %s waiters. Then it does so with a TTL of %s.", grouped(crowd), shortTTL),
+		ours("long-line", func(t *turn) error {
+			return t.tenfold("commands_per_turn", "commands a turn", line, func(n int) (float64, error) { return t.standInLine(n, hot) })
+		}, "%d lockers, and then ten times as many, stand in line for one name and hold it for 1ms, for %s and at least two turns each.", line, hot),
+		ours("permits", func(t *turn) error { return t.sharePermits(hot, false) },
+			"3 lockers of 8 goroutines contend for %d permits for %s, and hold one for %s. Busy is the share of that time for which a permit is held.", permits, hot, permitHold),
+		ours("all-permits", func(t *turn) error { return t.sharePermits(hot, true) },
+			"As in permits, and a fourth locker takes all %d for %s, again and again.", permits, permitHold),
+		ours("permit-waiters", func(t *turn) error {
+			return t.tenfold("commands_per_waiter", "commands a waiter", permits, func(n int) (float64, error) {
+				alone, waiting, err := t.watchWaiters(pools, n, idleTTL, watch)
+				return (waiting.commands - alone.commands) / float64(pools), err
+			})
+		}, "%d names have all of %d permits taken, and then of ten times as many. A waiter for each adds so many commands a second.", pools, permits),
+		doAll,
+		ours("do-all-busy", func(t *turn) error {
+			return t.tenfold("commands_per_name", "commands a name", size(c, 20, 20), t.doAllBusy)
+		},
+			"DoAll waits for %d busy names, and then for ten times as many, while they come free one every 10ms. Commands include those releases.", size(c, 20, 20)),
+	}
+}
+
+// lineUp has l wait for each of the held names, and returns once all are in line. leave ends the waits.
+func (t *turn) lineUp(l *redlockLocker, held []*redlock.Lease, options ...redlock.LockOption) (leave func(), _ error) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	var waits sync.WaitGroup
+	for _, lease := range held {
+		waits.Go(func() {
+			if _, err := l.Acquire(ctx, lease.Name(), options...); ctx.Err() == nil {
+				t.fail(cmp.Or(err, fmt.Errorf("a waiter got %s, so it was not idle", lease.Name())))
+			}
+		})
+	}
+	leave = func() {
+		cancel()
+		waits.Wait()
+	}
+	for i := 0; i < len(held) && len(options) == 0; i++ {
+		if err := t.awaitLine(l, held[i].Name(), 1); err != nil {
+			return leave, err
+		}
+	}
+	return leave, nil
+}
+
+// awaitLine asks the nodes, because an observer would slow the lockers that are measured.
+func (t *turn) awaitLine(l *redlockLocker, name string, lockers int) error {
+	return proc.Poll(t.ctx, func(ctx context.Context) error {
+		status, err := l.Inspect(ctx, name)
+		if err == nil && status.Waiters < lockers {
+			return fmt.Errorf("%d of %d lockers got in line for %s", status.Waiters, lockers, name)
+		}
+		return err
+	})
+}
+
+// usage is the work in each second: a node's commands, and this process's processor time.
+type usage struct{ commands, cpu float64 }
+
+// watchWaiters holds n names, or all permits of each, and watches that alone and with a waiter for each.
+func (t *turn) watchWaiters(n, permits int, ttl, d time.Duration) (alone, waiting usage, _ error) {
+	watch := func() usage {
+		const cpu = "/cpu/classes/user:cpu-seconds"
+		proc.Sleep(t.ctx, ttl/10) // lets a new waiter's quick polls pass, and keeps a burst of renewals off the edge
+		before := usage{t.commands(), runtimeCount(cpu)}
+		proc.Sleep(t.ctx, d)
+		return usage{(t.commands() - before.commands) / d.Seconds(), (runtimeCount(cpu) - before.cpu) / d.Seconds()}
+	}
+	var options []redlock.LockOption
+	if permits > 1 {
+		options = append(options, redlock.WithPermits(permits))
+	}
+	holder, waiter, err := t.redlocks()
+	if err != nil {
+		return alone, waiting, err
+	}
+	defer holder.Close() // its renewals must not count in a later watch
+	held, err := t.hold(holder, n, permits, append(options, redlock.WithTTL(ttl))...)
+	if err != nil {
+		return alone, waiting, err
+	}
+	alone = watch()
+	leave, err := t.lineUp(waiter, held, options...)
+	defer leave()
+	return alone, watch(), err
+}
+
+func (t *turn) idleWaiters(n int, ttl, d time.Duration) error {
+	alone, waiting, err := t.watchWaiters(n, 1, ttl, d)
+	t.record(metric{"holding_commands_per_second", "commands, alone", count}, alone.commands)
+	t.record(metric{"waiting_commands_ratio", "with waiters", times}, waiting.commands/alone.commands)
+	t.record(metric{"waiting_cpu_cores", "client's CPU", percent}, waiting.cpu)
+	return err
+}
+
+func (t *turn) crowdedLocker(n int, d time.Duration) error {
+	holder, waiter, err := t.redlocks()
+	if err != nil {
+		return err
+	}
+	held, err := t.hold(holder, n, 1)
+	if err != nil {
+		return err
+	}
+	alone := func(l lock.Client) *crew { return &crew{lockers: []lock.Client{l}, goroutines: 1, least: 1} }
+	idle, crowded, hasty := alone(waiter), alone(waiter), alone(waiter.with(redlock.WithTTL(shortTTL), redlock.WithMaxWait(0)))
+	if err := t.run(load{duration: d}, idle); err != nil {
+		return err
+	}
+	leave, err := t.lineUp(waiter, held)
+	defer leave()
+	// A try with a short TTL fails if it queues behind the waiters, which the report counts as an error.
+	err = cmp.Or(err, t.run(load{duration: d}, crowded), t.run(load{duration: d}, hasty))
+	t.record(metric{"crowded_cycle_ratio", "crowded/idle", times}, idle.rate()/crowded.rate())
+	t.record(metric{"short_ttl_cycles", "short TTL cycles", count}, float64(hasty.cycle.count()))
+	return err
+}
+
+// standInLine holds a name until n lockers are in line for it, and counts commands from its release.
+func (t *turn) standInLine(n int, d time.Duration) (perTurn float64, _ error) {
+	all, err := t.lockers(n+1, 1)
+	if err != nil {
+		return 0, err
+	}
+	line := &crew{lockers: all[1:], goroutines: 1, name: newName(), hold: time.Millisecond, least: 2 * n}
+	first, err := all[0].TryAcquire(t.ctx, line.name)
+	if err != nil {
+		return 0, err
+	}
+	var commands float64
+	ready := func() error {
+		err := t.awaitLine(all[0].(*redlockLocker), line.name, n)
+		commands = t.commands()
+		return cmp.Or(err, first.Release(t.ctx))
+	}
+	ended := func() error {
+		commands = t.commands() - commands
+		return nil
+	}
+	err = t.run(load{duration: d, ready: ready, ended: ended}, line)
+	t.record(metric{fmt.Sprint("worst_wait_seconds_of_", n), fmt.Sprint("worst wait of ", n), seconds}, line.wait.quantile(1))
+	return commands / float64(line.cycle.count()), err
+}
+
+func (t *turn) sharePermits(d time.Duration, withAll bool) error {
+	all, err := t.lockers(4, 1)
+	if err != nil {
+		return err
+	}
+	sharers := &crew{goroutines: 8, name: newName(), hold: permitHold, entry: history.Event{Permits: permits}, least: 24}
+	for _, l := range all[1:] {
+		sharers.lockers = append(sharers.lockers, l.(*redlockLocker).with(redlock.WithPermits(permits)))
+	}
+	loner := &crew{goroutines: 1, name: sharers.name, hold: permitHold, entry: history.Event{Permits: permits, AllPermits: true}}
+	if withAll {
+		loner.lockers = []lock.Client{all[0].(*redlockLocker).with(redlock.WithAllPermits(permits))}
+	}
+	err = t.run(load{duration: d}, sharers, loner)
+	t.record(metric{"busy_share", "busy", percent}, float64(sharers.held.Load())/float64(permits*sharers.elapsed))
+	t.record(worstWait, sharers.wait.quantile(1))
+	if withAll {
+		t.record(metric{"all_permits_turns", "turns of all", count}, float64(loner.wait.count()))
+		t.record(metric{"all_permits_worst_wait_seconds", "its worst wait", seconds}, loner.wait.quantile(1))
+	}
+	return err
+}
+
+func noWork(context.Context, map[string]*redlock.Lease) error { return nil }
+
+func (t *turn) doAllFree(n int, d time.Duration) error {
+	l, _, err := t.redlocks()
+	var one, all histogram
+	names := make([]string, n)
+	for start := time.Now(); err == nil && time.Since(start) < d; {
+		for i := range names {
+			names[i] = newName()
+		}
+		began := time.Now()
+		oneErr := l.Do(t.ctx, newName(), func(context.Context, *redlock.Lease) error { return nil })
+		one.add(time.Since(began))
+		began = time.Now()
+		err = cmp.Or(oneErr, l.DoAll(t.ctx, names, noWork))
+		all.add(time.Since(began))
+	}
+	t.record(metric{"do_seconds", "median Do", seconds}, one.quantile(0.5))
+	t.record(metric{"do_all_ratio", "DoAll/Do", times}, all.quantile(0.5)/one.quantile(0.5))
+	return err
+}
+
+func (t *turn) doAllBusy(n int) (perName float64, _ error) {
+	holder, waiter, err := t.redlocks()
+	if err != nil {
+		return 0, err
+	}
+	held, err := t.hold(holder, n, 1, redlock.WithTTL(time.Minute))
+	if err != nil {
+		return 0, err
+	}
+	var names []string
+	for _, lease := range held {
+		names = append(names, lease.Name())
+	}
+	before := t.commands()
+	var waiting errgroup.Group
+	waiting.Go(func() error { return waiter.DoAll(t.ctx, names, noWork) })
+	for _, lease := range held {
+		proc.Sleep(t.ctx, 10*time.Millisecond)
+		err = cmp.Or(err, lease.Release(t.ctx))
+	}
+	err = cmp.Or(err, waiting.Wait())
+	return (t.commands() - before) / float64(n), err
+}
