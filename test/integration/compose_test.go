@@ -167,6 +167,7 @@ func requireLocksAcross(t *testing.T, address string, failOver func()) {
 		})
 		return token
 	}
+	requireHealthyAfterInit(t, locker)
 	before := token()
 	failOver()
 	assert.Greater(t, token(), before)

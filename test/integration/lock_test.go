@@ -5,8 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
@@ -27,6 +29,8 @@ func requireSurvivesTwoOfFive(t *testing.T, addrs []string, stop func(nodes ...i
 	ctx, cancel := context.WithTimeout(t.Context(), 2*servers.ReadyTimeout)
 	defer cancel()
 	alice, bob := openLocker(t, addrs), openLocker(t, addrs)
+	requireHealthyAfterInit(t, alice)
+
 	first, err := alice.TryAcquire(ctx, "job", redlock.WithTTL(long))
 	require.NoError(t, err, "a new fleet works at once")
 	awaitKeyEverywhere(t, alice, "job")
@@ -63,4 +67,17 @@ func awaitKeyEverywhere(t *testing.T, locker *redlock.Locker, name string) {
 func (s *backendSuite) TestLockSurvivesTwoDeadNodesButNotThree() {
 	f := s.fleet(5)
 	requireSurvivesTwoOfFive(s.T(), f.Addrs, f.Kill)
+}
+
+// requireHealthyAfterInit is what somebody does who has just set servers up.
+func requireHealthyAfterInit(t *testing.T, locker *redlock.Locker) {
+	require.NoError(t, locks.InitRedlock(t.Context(), locker))
+	eventually(t, func(c *assert.CollectT) {
+		health, err := locker.Check(t.Context())
+		require.NoError(c, err)
+		assert.Empty(c, health.Findings)
+		for _, node := range health.Nodes {
+			assert.Zero(c, node.Quarantine)
+		}
+	})
 }

@@ -199,7 +199,7 @@ var fencing = lesson{
 		},
 	}, {
 		Title: text{"A wakes up and writes", "A 醒来，接着写"}, Pictured: true,
-		Shows: [2]string{"[B-]{5} B 1", "[B-]{5} B 1"},
+		Shows: [2]string{"[B-]{5} AB 1", "[B-]{5} AB 1"},
 		Sides: [2]shot{{after("A", history.Write), bothWroteOne}, {after("A", history.Fenced), fencedOff}},
 	}},
 }

@@ -60,7 +60,7 @@ func TestTheBoxesShowWhatWasRecorded(t *testing.T) {
 		"node 1 | no key | " + clock + ` | restarted empty | quarantine [\d.]+ s`:    frames["restart redlock"][1].Nodes[0],
 		"master | down": frames["failover single"][1].Nodes[0],
 		`B | holds the lock | yes from 1, 4, 5 | taken on 2, 3 | TTL 30000 − spent \d+ − drift 300 = \d+ ms valid | lease: ` + left + " | read 0": frames["restart redsync"][2].Clients[1],
-		"A | is done | " + token + " | read 0 | refused: old token":                                                                               frames["fencing redlock"][3].Clients[0],
+		"A | holds the lock | .* | " + token + " | read 0 | refused: old token":                                                                   frames["fencing redlock"][3].Clients[0],
 		"counter | 1 | saw " + token:                      frames["fencing redlock"][3].Counter,
 		"counter | 1 | saw no token | B's update is lost": frames["fencing redsync"][3].Counter,
 	} {
