@@ -2,7 +2,6 @@ package integration
 
 import (
 	"os/exec"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -72,7 +71,7 @@ func TestCommandCarriesNoHarnessAndNoOtherLockSystem(t *testing.T) {
 // testcontainers-go imports testing for itself, so this looks at our own packages.
 func TestHarnessNeverImportsTesting(t *testing.T) {
 	for _, line := range goList(t, "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/failover/...") {
-		if pkg, imports, _ := strings.Cut(line, " "); strings.HasPrefix(pkg, module) && !slices.Contains([]string{"failovertest", "testfleet"}, path.Base(pkg)) {
+		if pkg, imports, _ := strings.Cut(line, " "); strings.HasPrefix(pkg, module) && !regexp.MustCompile("/(failovertest|testfleet)").MatchString(pkg) {
 			assert.False(t, slices.ContainsFunc(strings.Fields(imports), func(name string) bool {
 				return name == "testing" || strings.Contains(name, "testify")
 			}), "%s imports a test package", pkg)

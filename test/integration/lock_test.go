@@ -77,7 +77,7 @@ func requireHealthyAfterInit(t *testing.T, locker *redlock.Locker) {
 		require.NoError(c, err)
 		assert.Empty(c, health.Findings)
 		for _, node := range health.Nodes {
-			assert.Zero(c, node.Quarantine)
+			assert.True(c, node.Voting, node.Node)
 		}
 	})
 }
