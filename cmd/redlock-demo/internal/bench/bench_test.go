@@ -165,18 +165,19 @@ func TestHistogramIsWithinHalfAPercent(t *testing.T) {
 
 // floors are what holds however slow the machine is.
 var floors = map[string]map[string]float64{
-	"one-goroutine": {"allocations_per_cycle": 10},
-	"far-nodes":     {"median_acquire_seconds": 0.0049},
-	"far-proxy":     {"median_acquire_seconds": 0.0099},
-	"frozen-nodes":  {"first_frozen_acquire_seconds": 1e-5},
-	"many-names":    {"meta_fields": 1},
-	"dead-holders":  {"ledger_fields_at_death": 1},
-	"idle-waiters":  {"holding_commands_per_second": 1},
-	"long-line":     {"commands_per_turn": 4, "commands_per_turn_tenfold": 4}, // two scripts, each of which writes
-	"permits":       {"worst_wait_seconds": 0.1},                              // the last of 24 waits for several holds
-	"all-permits":   {"all_permits_turns": 1},
-	"do-all":        {"do_seconds": 0.0199},
-	"do-all-busy":   {"commands_per_name": 2, "commands_per_name_tenfold": 2},
+	"one-goroutine":  {"allocations_per_cycle": 10},
+	"far-nodes":      {"median_acquire_seconds": 0.0049},
+	"far-proxy":      {"median_acquire_seconds": 0.0099},
+	"frozen-nodes":   {"first_frozen_acquire_seconds": 1e-5},
+	"many-names":     {"meta_fields": 1},
+	"dead-holders":   {"ledger_fields_at_death": 1},
+	"idle-waiters":   {"holding_commands_per_second": 1},
+	"long-line":      {"commands_per_turn": 4, "commands_per_turn_tenfold": 4}, // two scripts, each of which writes
+	"permits":        {"worst_wait_seconds": 0.1},                              // the last of 24 waits for several holds
+	"permit-waiters": {"commands_per_waiter": 1},
+	"all-permits":    {"all_permits_turns": 1},
+	"do-all":         {"do_seconds": 0.0199},
+	"do-all-busy":    {"commands_per_name": 2, "commands_per_name_tenfold": 2},
 }
 
 func TestEveryWorkloadRunsEveryContender(t *testing.T) {

@@ -19,6 +19,7 @@ const manyGoroutines = 256
 func (c Config) sizeWorkloads() []workload {
 	leases, leaseTTL := size(c, 20_000, 500_000), max(time.Second, size(c, 2*time.Second, 30*time.Second))
 	closed, names, dead := size(c, 20_000, 200_000), size(c, 100_000, 1_000_000), size(c, 10_000, 100_000)
+	sweeping := size(c, 15*time.Second, 5*time.Minute)
 	return []workload{
 		ours("many-leases", func(t *turn) error { return t.holdMany(leases, leaseTTL) },
 			"One locker holds %s leases with a TTL of %s for twice that. Each one's context is in use.", grouped(leases), leaseTTL),
@@ -26,8 +27,8 @@ func (c Config) sizeWorkloads() []workload {
 			"A locker is closed with %s leases. Their keys are counted at once, on the node that has most.", grouped(closed)),
 		ours("many-names", func(t *turn) error { return t.passMany(names) },
 			"%d goroutines take and release %s names. Growth is over the last four fifths, and counts are of the fullest node.", manyGoroutines, grouped(names)),
-		ours("dead-holders", func(t *turn) error { return t.abandonMany(dead, max(time.Second, size(c, 2*time.Second, ttl))) },
-			"A locker dies with %s leases. Once they have expired, another takes and releases as many new names. Counts are of the fullest node.", grouped(dead)),
+		ours("dead-holders", func(t *turn) error { return t.abandonMany(dead, min(leaseTTL, ttl), sweeping) },
+			"A locker dies with %s leases. Once they have expired, another takes a new name every 10ms until the ledger is empty, or for %s. Counts are of the fullest node.", grouped(dead), sweeping),
 	}
 }
 
@@ -127,7 +128,7 @@ func (t *turn) recordLedger() {
 	t.record(metric{"ledger_fields", "ledger fields", count}, t.metaFields(namePrefix))
 }
 
-func (t *turn) abandonMany(n int, ttl time.Duration) error {
+func (t *turn) abandonMany(n int, ttl, limit time.Duration) error {
 	victim, survivor, err := t.redlocks()
 	if err != nil {
 		return err
@@ -138,7 +139,13 @@ func (t *turn) abandonMany(n int, ttl time.Duration) error {
 	_ = victim.nodes.Close() // to the servers that is death, and nothing can be released after it
 	t.record(metric{"ledger_fields_at_death", "at their death", count}, t.metaFields(namePrefix))
 	proc.Sleep(t.ctx, ttl)
-	err = t.pass(survivor, n)
+	start := time.Now()
+	for err == nil && time.Since(start) < limit && t.metaFields(namePrefix) > 0 {
+		for i := 0; i < 50 && err == nil && proc.Sleep(t.ctx, 10*time.Millisecond); i++ {
+			err = survivor.DoAll(t.ctx, []string{newName()}, noWork)
+		}
+	}
+	t.record(metric{"sweep_seconds", "it worked for", seconds}, time.Since(start).Seconds())
 	t.recordLedger()
 	return err
 }

@@ -31,6 +31,7 @@ func (c Config) waitingWorkloads() []workload {
 		watch = idleTTL
 	}
 	idle, crowd, line, pools := size(c, 200, 1000), size(c, 2000, 10_000), size(c, 10, 50), size(c, 20, 20)
+	waited := size(c, 5*time.Second, 5*time.Second)
 	idleWaiters := ours("idle-waiters", func(t *turn) error { return t.idleWaiters(idle, idleTTL, watch) },
 		"One locker holds %s names with a TTL of %s; then another has a waiter for each. Each state is watched for %s. Commands are for each second.", grouped(idle), idleTTL, watch.Round(time.Millisecond))
 	idleWaiters.locks = append(idleWaiters.locks, lockCluster)
@@ -49,11 +50,8 @@ func (c Config) waitingWorkloads() []workload {
 		ours("all-permits", func(t *turn) error { return t.sharePermits(hot, true) },
 			"As in permits, and a fourth locker takes all %d for %s, again and again.", permits, permitHold),
 		ours("permit-waiters", func(t *turn) error {
-			return t.tenfold("commands_per_waiter", "commands a waiter", permits, func(n int) (float64, error) {
-				alone, waiting, err := t.watchWaiters(pools, n, idleTTL, watch)
-				return (waiting.commands - alone.commands) / float64(pools), err
-			})
-		}, "%d names have all of %d permits taken, and then of ten times as many. A waiter for each adds so many commands a second.", pools, permits),
+			return t.tenfold("commands_per_waiter", "commands a waiter", permits, func(n int) (float64, error) { return t.permitWaiters(pools, n, waited) })
+		}, "%d names have all of %d permits taken, and then of ten times as many. A waiter for each sends so many commands in its first %s.", pools, permits, waited),
 		doAll,
 		ours("do-all-busy", func(t *turn) error {
 			return t.tenfold("commands_per_name", "commands a name", size(c, 20, 20), t.doAllBusy)
@@ -62,77 +60,84 @@ func (c Config) waitingWorkloads() []workload {
 	}
 }
 
-// lineUp has l wait for each of the held names, and returns once all are in line. leave ends the waits.
-func (t *turn) lineUp(l *redlockLocker, held []*redlock.Lease, options ...redlock.LockOption) (leave func(), _ error) {
+// waitFor has l wait for each of the held names, until leave.
+func (t *turn) waitFor(l lock.Client, held []*redlock.Lease) (leave func()) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	var waits sync.WaitGroup
-	for _, lease := range held {
+	for _, name := range namesOf(held) {
 		waits.Go(func() {
-			if _, err := l.Acquire(ctx, lease.Name(), options...); ctx.Err() == nil {
-				t.fail(cmp.Or(err, fmt.Errorf("a waiter got %s, so it was not idle", lease.Name())))
+			if _, err := l.TryAcquire(ctx, name); ctx.Err() == nil {
+				t.fail(cmp.Or(err, fmt.Errorf("a waiter got %s, so it was not idle", name)))
 			}
 		})
 	}
-	leave = func() {
+	return func() {
 		cancel()
 		waits.Wait()
 	}
-	for i := 0; i < len(held) && len(options) == 0; i++ {
-		if err := t.awaitLine(l, held[i].Name(), 1); err != nil {
-			return leave, err
-		}
-	}
-	return leave, nil
 }
 
-// awaitLine asks the nodes, because an observer would slow the lockers that are measured.
-func (t *turn) awaitLine(l *redlockLocker, name string, lockers int) error {
+func namesOf(leases []*redlock.Lease) (names []string) {
+	for _, lease := range leases {
+		names = append(names, lease.Name())
+	}
+	return names
+}
+
+// awaitLines returns once so many lockers are in line for each of names. It asks the nodes,
+// because an observer would slow the lockers that are measured.
+func (t *turn) awaitLines(l *redlockLocker, lockers int, names ...string) error {
 	return proc.Poll(t.ctx, func(ctx context.Context) error {
-		status, err := l.Inspect(ctx, name)
-		if err == nil && status.Waiters < lockers {
-			return fmt.Errorf("%d of %d lockers got in line for %s", status.Waiters, lockers, name)
+		for ; len(names) > 0; names = names[1:] {
+			if status, err := l.Inspect(ctx, names[0]); err != nil || status.Waiters < lockers {
+				return cmp.Or(err, fmt.Errorf("%d of %d lockers got in line for %s", status.Waiters, lockers, names[0]))
+			}
 		}
-		return err
+		return nil
 	})
 }
 
-// usage is the work in each second: a node's commands, and this process's processor time.
-type usage struct{ commands, cpu float64 }
-
-// watchWaiters holds n names, or all permits of each, and watches that alone and with a waiter for each.
-func (t *turn) watchWaiters(n, permits int, ttl, d time.Duration) (alone, waiting usage, _ error) {
-	watch := func() usage {
+func (t *turn) idleWaiters(n int, ttl, d time.Duration) error {
+	watch := func() (commands, cores float64) {
 		const cpu = "/cpu/classes/user:cpu-seconds"
 		proc.Sleep(t.ctx, ttl/10) // lets a new waiter's quick polls pass, and keeps a burst of renewals off the edge
-		before := usage{t.commands(), runtimeCount(cpu)}
+		commands, cores = t.commands(), runtimeCount(cpu)
 		proc.Sleep(t.ctx, d)
-		return usage{(t.commands() - before.commands) / d.Seconds(), (runtimeCount(cpu) - before.cpu) / d.Seconds()}
-	}
-	var options []redlock.LockOption
-	if permits > 1 {
-		options = append(options, redlock.WithPermits(permits))
+		return (t.commands() - commands) / d.Seconds(), (runtimeCount(cpu) - cores) / d.Seconds()
 	}
 	holder, waiter, err := t.redlocks()
 	if err != nil {
-		return alone, waiting, err
+		return err
 	}
-	defer holder.Close() // its renewals must not count in a later watch
-	held, err := t.hold(holder, n, permits, append(options, redlock.WithTTL(ttl))...)
+	held, err := t.hold(holder, n, 1, redlock.WithTTL(ttl))
 	if err != nil {
-		return alone, waiting, err
+		return err
 	}
-	alone = watch()
-	leave, err := t.lineUp(waiter, held, options...)
-	defer leave()
-	return alone, watch(), err
+	alone, _ := watch()
+	defer t.waitFor(waiter, held)()
+	err = t.awaitLines(holder, 1, namesOf(held)...)
+	waiting, cores := watch()
+	t.record(metric{"holding_commands_per_second", "commands, alone", count}, alone)
+	t.record(metric{"waiting_commands_ratio", "with waiters", times}, waiting/alone)
+	t.record(metric{"waiting_cpu_cores", "client's CPU", percent}, cores)
+	return err
 }
 
-func (t *turn) idleWaiters(n int, ttl, d time.Duration) error {
-	alone, waiting, err := t.watchWaiters(n, 1, ttl, d)
-	t.record(metric{"holding_commands_per_second", "commands, alone", count}, alone.commands)
-	t.record(metric{"waiting_commands_ratio", "with waiters", times}, waiting.commands/alone.commands)
-	t.record(metric{"waiting_cpu_cores", "client's CPU", percent}, waiting.cpu)
-	return err
+// permitWaiters has leases that are not renewed within d, so that only the waiters send anything.
+func (t *turn) permitWaiters(names, permits int, d time.Duration) (perWaiter float64, _ error) {
+	holder, waiter, err := t.redlocks()
+	if err != nil {
+		return 0, err
+	}
+	defer holder.Close() // its renewals must not count in a later watch
+	held, err := t.hold(holder, names, permits, redlock.WithPermits(permits), redlock.WithTTL(time.Minute))
+	if err != nil {
+		return 0, err
+	}
+	before := t.commands()
+	defer t.waitFor(waiter.with(redlock.WithPermits(permits)), held)()
+	proc.Sleep(t.ctx, d)
+	return (t.commands() - before) / float64(names), nil
 }
 
 func (t *turn) crowdedLocker(n int, d time.Duration) error {
@@ -149,10 +154,9 @@ func (t *turn) crowdedLocker(n int, d time.Duration) error {
 	if err := t.run(load{duration: d}, idle); err != nil {
 		return err
 	}
-	leave, err := t.lineUp(waiter, held)
-	defer leave()
+	defer t.waitFor(waiter, held)()
 	// A try with a short TTL fails if it queues behind the waiters, which the report counts as an error.
-	err = cmp.Or(err, t.run(load{duration: d}, crowded), t.run(load{duration: d}, hasty))
+	err = cmp.Or(t.awaitLines(holder, 1, namesOf(held)...), t.run(load{duration: d}, crowded), t.run(load{duration: d}, hasty))
 	t.record(metric{"crowded_cycle_ratio", "crowded/idle", times}, idle.rate()/crowded.rate())
 	t.record(metric{"short_ttl_cycles", "short TTL cycles", count}, float64(hasty.cycle.count()))
 	return err
@@ -171,7 +175,7 @@ func (t *turn) standInLine(n int, d time.Duration) (perTurn float64, _ error) {
 	}
 	var commands float64
 	ready := func() error {
-		err := t.awaitLine(all[0].(*redlockLocker), line.name, n)
+		err := t.awaitLines(all[0].(*redlockLocker), n, line.name)
 		commands = t.commands()
 		return cmp.Or(err, first.Release(t.ctx))
 	}
@@ -238,13 +242,9 @@ func (t *turn) doAllBusy(n int) (perName float64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	var names []string
-	for _, lease := range held {
-		names = append(names, lease.Name())
-	}
 	before := t.commands()
 	var waiting errgroup.Group
-	waiting.Go(func() error { return waiter.DoAll(t.ctx, names, noWork) })
+	waiting.Go(func() error { return waiter.DoAll(t.ctx, namesOf(held), noWork) })
 	for _, lease := range held {
 		proc.Sleep(t.ctx, 10*time.Millisecond)
 		err = cmp.Or(err, lease.Release(t.ctx))
