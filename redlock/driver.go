@@ -111,6 +111,9 @@ func (l *Locker) apply(e *protocol.Event) {
 		c, _ := e.Call.Tag.(*call)
 		c.lease = &Lease{locker: l, core: e.Lease, name: c.name, token: e.Lease.Token, values: c.values}
 		e.Lease.Tag = c.lease
+		if l.watcher != nil {
+			l.watcher.WatchLease(c.lease)
+		}
 		if c.part {
 			c.lease.withheld = &withheld{*e, l.clock.now().Time}
 		}

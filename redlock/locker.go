@@ -19,8 +19,9 @@ import (
 // use. Share one per process: it batches its callers' requests and keeps them in line.
 type Locker struct {
 	config
-	nodes []*transport.Node
-	owner string
+	nodes   []*transport.Node
+	owner   string
+	watcher leaseWatcher
 	// owned are the clients that Open made.
 	owned []redis.UniversalClient
 	// lifetime ends when Close begins.
@@ -29,6 +30,10 @@ type Locker struct {
 	close       func() error
 	driver
 }
+
+// leaseWatcher is the client that redlocktest gives a locker, in order to end its leases on demand.
+// WatchLease is called for each new lease, under the locker's mutex.
+type leaseWatcher interface{ WatchLease(*Lease) }
 
 // New returns a locker on the given clients, one per independent server: at most 31, and
 // usually five. A Sentinel client is one node. A [*redis.ClusterClient] alone is three, and
@@ -106,6 +111,7 @@ func newLocker(c config, clients []redis.UniversalClient) (*Locker, error) {
 	c.rules.Cluster = slices.ContainsFunc(nodes, (*transport.Node).InCluster)
 	l := &Locker{config: c, nodes: nodes, owner: defaultOwner()}
 	l.core, l.senders = protocol.New(c.rules, cryptorand.Reader), make([]senders, len(nodes))
+	l.watcher, _ = clients[0].(leaseWatcher)
 	l.clock.start()
 	l.ended = make(chan struct{})
 	l.lifetime, l.endLifetime = context.WithCancel(context.Background())
