@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bsm/redislock"
 	"github.com/go-redsync/redsync/v4"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/stretchr/testify/assert"
@@ -37,6 +38,25 @@ func TestRedsyncAndThisLockExcludeEachOther(t *testing.T) {
 	require.Error(t, mutex.TryLockContext(ctx))
 	require.NoError(t, lease.Release(ctx))
 	require.NoError(t, mutex.LockContext(ctx))
+}
+
+func TestRedislockAndThisLockExcludeEachOther(t *testing.T) {
+	ctx, nodes := t.Context(), testfleet.Start(t, 1).Clients()
+	testlock.Init(t, nodes, redlock.WithPrefix(""))
+	locker, err := besideRedsync(nodes)
+	require.NoError(t, err)
+	defer locker.Close()
+
+	theirs, err := redislock.Obtain(ctx, nodes[0], "job", time.Minute, &redislock.Options{Metadata: "web-1"})
+	require.NoError(t, err)
+	_, err = locker.TryAcquire(ctx, "job")
+	require.ErrorIs(t, err, redlock.ErrHeld)
+	require.NoError(t, theirs.Release(ctx))
+
+	_, err = locker.Acquire(ctx, "job")
+	require.NoError(t, err)
+	_, err = redislock.Obtain(ctx, nodes[0], "job", time.Minute, nil)
+	require.ErrorIs(t, err, redislock.ErrNotObtained)
 }
 
 // phpHolder holds the lock "job" until its input ends.

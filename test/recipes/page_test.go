@@ -36,5 +36,5 @@ func TestThePageShowsThisCode(t *testing.T) {
 	files, err := filepath.Glob("*.go")
 	require.NoError(t, err)
 	files = slices.DeleteFunc(files, func(f string) bool { return f == "doc.go" || strings.HasSuffix(f, "_test.go") })
-	assert.Subset(t, shown, append(files, "lock.php", "hold.php", "hold.py", "worker.service", "miniredis_test.go"), "every file has a listing")
+	assert.Subset(t, shown, append(files, "lock.php", "hold.php", "hold.py", "worker.service", "unit_test.go"), "every file has a listing")
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/redlock/redlocktest"
 )
 
 // hosts returns a fleet and three lockers on it that share nothing else.
@@ -103,18 +105,30 @@ func TestAnUnrecordedPaymentInvitesNoRetry(t *testing.T) {
 	}))
 }
 
+// The hosts' clocks are up to 25 s apart, and their schedulers fire up to 2 s late.
 func TestThreeHostsRunEachOfHundredTicksOnce(t *testing.T) {
-	_, lockers := hosts(t)
-	var runs [100]atomic.Int64
-	// Each host keeps its own pace, so it meets a tick before, during or after another's run.
-	together(3, lockers, func(locker *redlock.Locker) {
+	synctest.Test(t, func(t *testing.T) {
+		fleet, start := redlocktest.New(t), time.Now()
+		skews := []time.Duration{0, 10 * time.Second, 25 * time.Second}
+		var (
+			runs [100]atomic.Int64
+			all  sync.WaitGroup
+		)
+		for host := range skews {
+			locker := fleet.Locker()
+			all.Go(func() {
+				for tick := range runs {
+					late := skews[host] + time.Duration(tick%3)*time.Second
+					time.Sleep(time.Until(start.Add(time.Duration(tick)*time.Minute + late)))
+					assert.NoError(t, onTick(t.Context(), locker, time.Minute, counted(&runs[tick])))
+				}
+			})
+		}
+		all.Wait()
 		for tick := range runs {
-			assert.NoError(t, onTick(t.Context(), locker, time.Unix(int64(60*tick), 0), counted(&runs[tick])))
+			assert.EqualValues(t, 1, runs[tick].Load(), "tick %d", tick)
 		}
 	})
-	for tick := range runs {
-		assert.EqualValues(t, 1, runs[tick].Load(), "tick %d", tick)
-	}
 }
 
 func TestASecondSubmissionGets429(t *testing.T) {
