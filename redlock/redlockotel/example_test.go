@@ -32,11 +32,12 @@ func Example() {
 		}
 	}
 
+	// Only miniredis, which has no INFO, needs WithoutQuarantine.
 	node, err := miniredis.Run()
 	if err != nil {
 		log.Fatal(err)
 	}
-	locker, err := redlock.Open([]string{node.Addr()}, redlock.WithObserver(observe))
+	locker, err := redlock.Open([]string{node.Addr()}, redlock.WithObserver(observe), redlock.WithoutQuarantine())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 	"github.com/quorumlock/quorumlock/redlock/redlockotel"
 )
@@ -61,6 +62,7 @@ func (m *telemetry) series(t require.TestingT) map[string]int64 {
 
 func TestALockersLifeBecomesMetricsAndSpans(t *testing.T) {
 	m, fleet := newTelemetry(t), testfleet.Start(t, 1)
+	testlock.Init(t, fleet.Clients())
 	locker, err := redlock.Open(fleet.Addrs, redlock.WithObserver(m.observe), redlock.WithNodeTimeout(time.Minute))
 	require.NoError(t, err)
 	defer locker.Close()

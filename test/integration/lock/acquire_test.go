@@ -43,7 +43,7 @@ func TestAcquireExcludesUntilRelease(t *testing.T) {
 func TestValidityCountsFromTheStartOfTheAttempt(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithLinks())
-	l := f.locker(redlock.WithDriftFactor(0.1)).warm()
+	l := f.locker(redlock.WithDriftFactor(0.1), longDelay).warm()
 	const validity = long - long/10 - 2*time.Millisecond
 
 	f.links(holdRequests)
@@ -180,8 +180,9 @@ func TestAnyBytesAreAName(t *testing.T) {
 func TestPrefixesDoNotMeet(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 1)
-	f.locker(redlock.WithPrefix("a:")).take("job")
-	f.locker(redlock.WithPrefix("b:")).take("job")
+	for _, own := range []redlock.Option{redlock.WithPrefix("a:"), redlock.WithPrefix("b:")} {
+		f.init(own).locker(own).take("job")
+	}
 
 	assert.ElementsMatch(t, []string{"a:job", "a:__redlock__", "b:job", "b:__redlock__"}, f.admin(0).Keys(f.ctx, "*").Val())
 }

@@ -91,15 +91,15 @@ func TestDetachedContextQueuesBehindItsLease(t *testing.T) {
 	assert.Greater(t, f.granted(waiter).Token(), lease.Token())
 }
 
-// distantFleet is 20 ms away, and has never been used.
+// distantFleet is 20 ms away.
 func distantFleet(t *testing.T) *fleet {
-	f := newFleet(t, 3, testfleet.WithLinks())
+	f := usedFleet(t, 3, testfleet.WithLinks())
 	f.links(func(l *link.Link) { l.Delay(link.Both, 10*time.Millisecond) })
 	return f
 }
 
 // A wait that is shorter than a round trip does as well as none: it gets a free lock, on a
-// new fleet too, and says of a held one that it is held.
+// new locker too, and says of a held one that it is held.
 func TestShortWaitIsNoWorseThanNone(t *testing.T) {
 	t.Parallel()
 	brief := redlock.WithMaxWait(time.Millisecond)
@@ -108,7 +108,7 @@ func TestShortWaitIsNoWorseThanNone(t *testing.T) {
 			t.Parallel()
 			f := distantFleet(t)
 			l := f.locker()
-			assert.ErrorIs(t, call(f.ctx, l, func(context.Context, *redlock.Lease) error { return errWork }, brief), errWork, "a new fleet")
+			assert.ErrorIs(t, call(f.ctx, l, func(context.Context, *redlock.Lease) error { return errWork }, brief), errWork, "a new locker")
 
 			holder := f.directLocker().take("job")
 			assert.ErrorIs(t, call(f.ctx, l, nothing, brief), redlock.ErrHeld, "a held lock")

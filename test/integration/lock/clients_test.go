@@ -96,7 +96,7 @@ func TestClientThatSwitchesServersIsRefused(t *testing.T) {
 
 func TestWrappedPlainClientIsAccepted(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 3)
+	f := usedFleet(t, 3)
 	clients := f.Clients()
 	clients[0], clients[1] = wrapped{clients[0]}, &wrapped{clients[1]}
 	f.lockerOn(clients).hold("job")

@@ -24,7 +24,7 @@ func kindsOf(events []redlock.Event) []redlock.EventKind {
 func TestEventsTellTheStoryOfALease(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
-	rival, l := f.locker().hold("job"), f.locker()
+	rival, l := f.locker(longDelay).hold("job"), f.locker(longDelay)
 	waiter := l.queue(context.WithValue(f.ctx, traceKey{}, "trace"), "job")
 	require.NoError(t, rival.Release(f.ctx))
 	lease := f.granted(waiter)

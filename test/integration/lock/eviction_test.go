@@ -101,11 +101,11 @@ func TestDeletedKeysAdmitNoSecondHolder(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
 	lease, rival := f.locker().hold("job"), f.locker()
-	f.remove("job")
+	f.deleteKey("job")
 
 	requireHeld(t, rival.refusal("job"))
 	require.NoError(t, lease.Extend(f.ctx))
-	f.remove("job")
+	f.deleteKey("job")
 	require.NoError(t, rival.ForceRelease(f.ctx, "job"))
 	assert.ErrorIs(t, lease.Extend(f.ctx), redlock.ErrLost)
 	rival.take("job", redlock.WithMaxWait(soon))

@@ -80,7 +80,14 @@ func (f *fleet) plant(name, value string, nodes ...int) {
 	f.run([]any{"SET", prefix + name, value}, nodes...)
 }
 
+// remove makes the nodes forget the lock, as if they had never granted it.
 func (f *fleet) remove(name string, nodes ...int) {
+	f.t.Helper()
+	f.run([]any{"EVAL", "redis.call('HDEL', KEYS[1], '=' .. KEYS[2]) return redis.call('DEL', KEYS[2])", 2, metaKey, prefix + name}, nodes...)
+}
+
+// deleteKey leaves the lock's entry in the ledger.
+func (f *fleet) deleteKey(name string, nodes ...int) {
 	f.t.Helper()
 	f.run([]any{"DEL", prefix + name}, nodes...)
 }

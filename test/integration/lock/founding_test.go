@@ -14,13 +14,13 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// The first TryAcquire on a new fleet succeeds, and any minority may die a moment later.
+// After Init, the first TryAcquire on a new fleet succeeds, and any minority may die a moment later.
 func TestNewFleetWorksAtOnce(t *testing.T) {
 	t.Parallel()
 	for size, dead := range map[int][]int{1: nil, 2: nil, 3: {0}, 5: {3, 4}} {
 		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, size)
+			f := newFleet(t, size).init()
 			lease, err := f.locker().TryAcquire(f.ctx, "job", longTTL)
 			require.NoError(t, err)
 
@@ -32,15 +32,15 @@ func TestNewFleetWorksAtOnce(t *testing.T) {
 	}
 }
 
-// race runs one TryAcquire on each of n new lockers, all at the same moment.
-func (f *fleet) race(n int, name func(i int) string) []error {
+// race runs call on each of n new lockers, all at the same moment.
+func (f *fleet) race(n int, call func(i int, l *locker) error) []error {
 	errs, gun := make([]error, n), make(chan struct{})
 	var all sync.WaitGroup
 	for i := range n {
-		l := f.locker()
+		l := f.locker(briefDelay)
 		all.Go(func() {
 			<-gun
-			_, errs[i] = l.TryAcquire(f.ctx, name(i), longTTL)
+			errs[i] = call(i, l)
 		})
 	}
 	close(gun)
@@ -48,27 +48,31 @@ func (f *fleet) race(n int, name func(i int) string) []error {
 	return errs
 }
 
-// Clients that race to be the first on a new fleet all succeed.
-func TestRacingFoundersAllSucceed(t *testing.T) {
+func TestRacingInitsAllSucceed(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 5)
-	for round := range 5 {
+	for range 3 {
 		f.run([]any{"FLUSHALL"})
-		require.NoError(t, errors.Join(f.race(6, func(i int) string { return fmt.Sprint("job", round, i) })...))
+		require.NoError(t, errors.Join(f.race(6, func(_ int, l *locker) error {
+			return errors.Join(l.Init(f.ctx), l.Close())
+		})...))
 	}
 }
 
-// Of racing founders that want one name, one gets it, and the rest are told that it is held.
-func TestRacingFoundersOfOneName(t *testing.T) {
+// Clients that race to be the first on old, blank servers all succeed. Of those that want one
+// name, one gets it, and the rest are told that it is held.
+func TestRacingFounders(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 5)
-	for round := range 5 {
-		f.run([]any{"FLUSHALL"})
-		refusals := slices.DeleteFunc(f.race(4, func(int) string { return fmt.Sprint("job", round) }), func(err error) bool { return err == nil })
-		require.Len(t, refusals, 3)
-		for _, err := range refusals {
-			requireHeld(t, err)
-		}
+	f.awaitAge(short)
+	names := []string{"one", "another", "a third", "shared", "shared", "shared"}
+	errs := f.race(len(names), func(i int, l *locker) error { return errorOf(l.TryAcquire(f.ctx, names[i], longTTL)) })
+
+	require.NoError(t, errors.Join(errs[:3]...))
+	refusals := slices.DeleteFunc(errs[3:], func(err error) bool { return err == nil })
+	require.Len(t, refusals, 2)
+	for _, err := range refusals {
+		requireHeld(t, err)
 	}
 }
 
@@ -85,14 +89,16 @@ func TestFirstBootWithANodeDown(t *testing.T) {
 	assert.ErrorContains(t, first, "quarantined")
 }
 
-// The fleet is founded as soon as its last node is up, without the rest of the delay.
+// Init needs every node. Once the last is up it founds the fleet, also for those who wait already.
 func TestLateNodeCompletesTheFounding(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 3)
 	f.Kill(2)
-	waiter := f.locker().queue(f.ctx, "job")
+	waiter := f.locker(longDelay).queue(f.ctx, "job")
+	requireNoQuorum(t, f.locker(longDelay).Init(f.ctx))
 
 	f.Restart(servers.Empty, 2)
+	f.init(longDelay)
 	f.granted(waiter)
 }
 
@@ -100,7 +106,5 @@ func TestLateNodeCompletesTheFounding(t *testing.T) {
 func TestFoundingVouchesForOneFleetOnly(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 5)
-	f.run([]any{"HDEL", metaKey, "lists"}) // as if an earlier release had founded it, or the sizes would clash first
-
 	votesWith(t, f.lockerOn(f.Clients()[:3]).refusal("job"), redlock.VoteQuarantined, 2)
 }

@@ -127,13 +127,15 @@ func TestStaleHandleCreatesNothing(t *testing.T) {
 	next := l.hold("replaced", redlock.WithoutRenewal())
 	f.awaitNoKey("expired")
 
-	f.requireNoWrites(func() {
-		worker := f.locker()
-		for _, handle := range []string{expired, forced, replaced} {
-			worker.requireStale(handle)
-		}
-		require.NoError(t, worker.Close())
-	})
+	// A Resume may note its locker's settings in the marker, so only keys are counted.
+	keysSet, worker := f.count(setCounter), f.locker()
+	for _, handle := range []string{expired, forced, replaced} {
+		worker.requireStale(handle)
+	}
+	require.NoError(t, worker.Close())
+	assert.Equal(t, keysSet, f.count(setCounter))
+	l.take("expired", redlock.WithMaxWait(0))
+	l.take("forced", redlock.WithMaxWait(0))
 	assert.NoError(t, next.Extend(f.ctx))
 }
 

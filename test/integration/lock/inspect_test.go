@@ -32,7 +32,7 @@ func statesOf(status redlock.Status) string {
 // Free, held, a remnant and too few nodes are four distinct answers, and looking writes nothing.
 func TestInspectTellsFourStatesApart(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 5)
+	f := usedFleet(t, 5)
 	l := f.locker()
 	f.requireNoWrites(func() { assert.Equal(t, "free: free free free free free", statesOf(l.inspect("job"))) })
 
@@ -56,6 +56,13 @@ func TestInspectTellsFourStatesApart(t *testing.T) {
 	assert.Equal(t, "unknown: unknown unknown unknown free free", statesOf(unknown))
 	assert.Equal(t, f.Addrs[2], unknown.Nodes[2].Node)
 	assert.ErrorContains(t, unknown.Nodes[2].Err, "connection refused")
+}
+
+// Such a node may have forgotten a lock.
+func TestInspectTakesNoNodeInQuarantineForFree(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 3)
+	f.requireNoWrites(func() { assert.Equal(t, redlock.StateUnknown, f.locker().inspect("job").State) })
 }
 
 // The time left is that of a quorum, the default owner is host:pid, and a foreign key has neither.

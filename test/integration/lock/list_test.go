@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -120,6 +121,7 @@ func TestManyNamesAndManyHoldersOnACluster(t *testing.T) {
 	on := func(t *testing.T, keyPrefix string) (*fleet, func() *locker) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		t.Cleanup(cancel)
+		testlock.Init(t, []redis.UniversalClient{c.Client()}, redlock.WithPrefix(keyPrefix))
 		f := &fleet{Fleet: c.Fleet, t: t, ctx: ctx}
 		return f, func() *locker { return f.lockerOn([]redis.UniversalClient{c.Client()}, redlock.WithPrefix(keyPrefix)) }
 	}
@@ -149,7 +151,8 @@ func TestManyNamesAndManyHoldersOnACluster(t *testing.T) {
 		records := func(node int) []string { return f.admin(node).Keys(f.ctx, "jobs:*:done:*").Val() }
 		f.awaitOn(nil, "every record is stored", func(i int) bool { return len(records(i)) == len(ids) })
 		lost := slices.Sorted(slices.Values(records(0)))
-		require.NoError(t, f.admin(0).Del(f.ctx, lost...).Err())
+		ledger := f.admin(0).Keys(f.ctx, "jobs:*:records").Val()
+		require.NoError(t, f.admin(0).Del(f.ctx, slices.Concat(lost, ledger)...).Err())
 		assert.Equal(t, len(ids), l.repair())
 		assert.ElementsMatch(t, lost, records(0))
 		require.NoError(t, l.Forget(f.ctx, "{tag}*"))

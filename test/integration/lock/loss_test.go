@@ -9,18 +9,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // refuseNextRenewal leaves the holder of "job" with node 0 alone: node 2 is as if it had
-// never granted, and node 1 restarts empty. After the loss, call the function that it returns.
+// never granted, and node 1 has another's key. After the loss, call the function that it returns.
 // Node 0's key is then all that keeps others from a quorum.
 func (f *fleet) refuseNextRenewal() (freeNode2 func()) {
 	f.t.Helper()
 	f.awaitKey("job")
-	f.plant("job", "foreign", 2)
-	f.Restart(servers.Empty, 1)
+	f.plant("job", "foreign", 1, 2)
 	return func() { f.remove("job", 2) }
 }
 

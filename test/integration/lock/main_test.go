@@ -37,6 +37,8 @@ const (
 var (
 	longTTL  = redlock.WithTTL(long)
 	shortTTL = redlock.WithTTL(short)
+	// longDelay lets a lease be valid for the whole of a long TTL.
+	longDelay = redlock.WithRejoinDelay(2 * long)
 )
 
 func TestMain(m *testing.M) {

@@ -60,7 +60,7 @@ func TestANodeWipedDuringFoundingStopsIt(t *testing.T) {
 	l := f.locker()
 	l.clients[2].AddHook(before{"seal", func([]any, int) error { return f.admin(2).FlushAll(f.ctx).Err() }})
 
-	requireNoQuorum(t, l.refusal("job"))
+	requireNoQuorum(t, l.Init(f.ctx))
 	require.NoError(t, l.Close())
 	assert.NotEmpty(t, f.admin(0).HGet(f.ctx, metaKey, "roster").Val(), "the founding began")
 	for i := range f.Servers {
@@ -105,7 +105,7 @@ func skewedClock(skew time.Duration) redis.Hook {
 
 func TestTokensRiseUnderSkewedClientClocksAndRestarts(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 3)
+	f := usedFleet(t, 3)
 	var lockers []*locker
 	for _, skew := range []time.Duration{24 * time.Hour, -24 * time.Hour, 0} {
 		l := f.locker(redlock.WithRejoinDelay(400 * time.Millisecond))

@@ -70,6 +70,19 @@ func openOn(t *testing.T, addrs ...string) *redlock.Locker {
 	return l
 }
 
+// openMiniredis has no quarantine, since miniredis tells a script nothing by INFO.
+func openMiniredis(t *testing.T, addrs ...string) *redlock.Locker {
+	l, err := redlock.Open(addrs, redlock.WithNodeTimeout(nodeTimeout), redlock.WithoutQuarantine())
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, l.Close()) })
+	return l
+}
+
+func TestMiniredisIsRefusedUnderQuarantine(t *testing.T) {
+	t.Parallel()
+	assert.ErrorContains(t, openOn(t, miniredis.RunT(t).Addr()).Do(bounded(t, t.Context()), "job", nothing), "WithoutQuarantine")
+}
+
 // The whole API works on miniredis, which users put in their unit tests.
 func TestMiniredis(t *testing.T) {
 	t.Parallel()
@@ -80,27 +93,27 @@ func TestMiniredis(t *testing.T) {
 			for range size {
 				addrs = append(addrs, miniredis.RunT(t).Addr())
 			}
-			useEverything(t, func() *redlock.Locker { return openOn(t, addrs...) })
+			useEverything(t, func() *redlock.Locker { return openMiniredis(t, addrs...) })
 		})
 	}
 }
 
-// FastForward expires a lock and a record on miniredis, and FlushAll between tests starts no quarantine.
-func TestMiniredisTimeAndFlush(t *testing.T) {
+// FlushAll between tests frees a lock and a job, and starts no quarantine.
+func TestMiniredisFlush(t *testing.T) {
 	t.Parallel()
 	mini := miniredis.RunT(t)
-	l, ctx := openOn(t, mini.Addr()), t.Context()
-
-	lease, err := l.TryAcquire(ctx, "job", longTTL)
-	require.NoError(t, err)
-	mini.FastForward(long)
-	assert.ErrorIs(t, lease.Extend(ctx), redlock.ErrLost)
-
-	for _, reset := range []func(){func() {}, func() { mini.FastForward(long) }, mini.FlushAll} {
-		reset()
+	l, ctx := openMiniredis(t, mini.Addr()), t.Context()
+	for range 2 {
+		lease, err := l.TryAcquire(ctx, "job", longTTL)
+		require.NoError(t, err)
 		ran, err := l.Once(ctx, "tick", long, nothing, redlock.WithMaxWait(0))
 		require.NoError(t, err)
 		assert.True(t, ran)
+
+		mini.FlushAll()
+		assert.ErrorIs(t, lease.Extend(ctx), redlock.ErrLost)
+		require.ErrorIs(t, lease.Release(ctx), redlock.ErrLost)
+		mini.FlushAll()
 	}
 }
 

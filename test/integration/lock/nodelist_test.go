@@ -19,7 +19,7 @@ var listDelay = redlock.WithRejoinDelay(listMemory)
 
 // agedFleet has been idle for longer than the rejoin delay, so its nodes would vote in any list.
 func agedFleet(t *testing.T, n int) *fleet {
-	f := newFleet(t, n)
+	f := usedFleet(t, n)
 	require.NoError(t, f.locker(listDelay).warm().Close())
 	time.Sleep(listMemory + glance)
 	return f

@@ -101,7 +101,7 @@ func TestLateCopyOfARecordDoesNotSkipTheNextRun(t *testing.T) {
 	copier := f.locker().warm()
 	require.True(t, f.directLocker().onceBriefly(func() {}))
 	f.awaitRecord("job")
-	f.run([]any{"DEL", recordKey("job")}, 2)
+	f.loseRecords(2)
 
 	// Node 2 gets the copier's question, and then whatever follows it only late.
 	f.links(holdReplies)

@@ -135,10 +135,9 @@ func TestOnceRecordsDespiteLossAndCancel(t *testing.T) {
 func TestOnceHearsASlowNodeAndRepairs(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 5, testfleet.WithLinks())
-	require.True(t, f.locker().once("job"))
+	require.NoError(t, errorOf(f.locker().Once(f.ctx, "job", long/2, nothing)))
 	f.awaitRecord("job")
-	f.run([]any{"DEL", recordKey("job")}, 0, 1, 2, 3)
-	f.run([]any{"PEXPIRE", recordKey("job"), (long / 2).Milliseconds()}, 4)
+	f.loseRecords(0, 1, 2, 3)
 	f.Links[4].Delay(link.Replies, glance)
 
 	assert.False(t, f.locker().once("job", longTTL))
@@ -221,5 +220,5 @@ func TestOnceUnderItsOwnLock(t *testing.T) {
 
 	ran, err := l.Once(l.take("job").Context(), "job", long, nothing, redlock.WithMaxWait(soon))
 	assert.False(t, ran)
-	assert.ErrorContains(t, err, "its caller holds")
+	assert.ErrorContains(t, err, "by the caller itself")
 }

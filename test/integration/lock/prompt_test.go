@@ -153,11 +153,11 @@ func TestWaitingIsPromptAndFairAfter(t *testing.T) {
 }
 
 // The line is gone too, so there is no order to keep.
-func TestWaitingIsPromptAfterAllNodesWereFlushed(t *testing.T) {
+func TestWaitingIsPromptAfterTheLineWasLost(t *testing.T) {
 	requirePrompt(t, prompt, func(f *fleet) (time.Time, time.Time) {
 		f.plant("job", "foreign")
 		waiters := f.line(1)
-		ended := after(func() { f.run([]any{"FLUSHALL"}) })
+		ended := after(func() { f.run([]any{"DEL", prefix + "job", metaKey + ":line:" + prefix + "job"}) })
 		return ended, f.requireServedInOrder(waiters)
 	})
 }

@@ -111,13 +111,13 @@ func TestQuarantineErrorExplainsItself(t *testing.T) {
 	err := f.locker().refusal("job")
 	requireNoQuorum(t, err)
 	assert.Regexp(t, regexp.QuoteMeta(f.Addrs[0])+`: quarantined for another (30|2\d)[.\d]*s`, err.Error())
-	for _, part := range []string{`"job"`, "restarted from saved data", "WithRejoinDelay", "WithoutQuarantine"} {
+	for _, part := range []string{`"job"`, "restarted from saved data", "WithRejoinDelay"} {
 		assert.ErrorContains(t, err, part)
 	}
 	assert.InDelta(t, 30*time.Second, votesOf(t, err)[0].Quarantine, float64(soon))
 }
 
-// A quarantine lasts for the rejoin delay or the TTL, whichever is longer, and a waiter sits it out.
+// A quarantine lasts for the rejoin delay, also for a shorter TTL, and a waiter sits it out.
 func TestQuarantineEnds(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
@@ -125,12 +125,6 @@ func TestQuarantineEnds(t *testing.T) {
 	f.Restart(servers.Empty, 0, 1)
 
 	assert.GreaterOrEqual(t, timed(func() { l.take("job", redlock.WithTTL(short/2)) }), short)
-
-	err := l.refusal("long job", longTTL)
-	requireNoQuorum(t, err)
-	for _, vote := range votesWith(t, err, redlock.VoteQuarantined, 2) {
-		assert.Greater(t, vote.Quarantine, long)
-	}
 }
 
 // A locker touches a node that comes back, so its quarantine passes before the node is needed.
@@ -147,13 +141,16 @@ func TestQuarantineStartsWithoutTraffic(t *testing.T) {
 	}), soon)
 }
 
-// Strict mode makes a new fleet wait too, so that wiping every node under a held lock is safe.
+// Strict mode makes a new fleet wait, whatever Init says.
 func TestStrictQuarantine(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 3)
 	alice, bob := f.locker(redlock.WithStrictQuarantine(), briefDelay), f.locker(redlock.WithStrictQuarantine(), briefDelay)
 	var first *redlock.Lease
-	assert.GreaterOrEqual(t, timed(func() { first = alice.take("job", shortTTL, redlock.WithoutRenewal()) }), short)
+	assert.GreaterOrEqual(t, timed(func() {
+		requireNoQuorum(t, alice.Init(f.ctx))
+		first = alice.take("job", shortTTL, redlock.WithoutRenewal())
+	}), short)
 
 	f.run([]any{"FLUSHALL"})
 	bob.take("job", shortTTL)
@@ -194,10 +191,13 @@ func TestLeaseSurvivesARollingRestart(t *testing.T) {
 	assert.Greater(t, f.granted(waiter).Token(), lease.Token())
 }
 
-// A lease takes its key again on a wiped node. That must not stand in for the node's vote.
+// A wiped node that has had a replica cannot be reclaimed, since another master may have granted.
+// The lease's own key there must not stand in for the node's vote.
 func TestAQuarantinedNodeKeepsNoLeaseAlive(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
+	f.replicaOf(1)
+	f.replicaOf(2)
 	l := f.locker()
 	lease := l.hold("job", redlock.WithoutRenewal())
 	f.run([]any{"FLUSHALL"}, 1, 2)

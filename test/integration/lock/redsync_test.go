@@ -27,7 +27,7 @@ func (f *fleet) redsync() *redsync.Redsync {
 // With an empty prefix, this lock and redsync each keep the other out.
 func TestRedsyncAndRedlockExcludeEachOther(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 5)
+	f := newFleet(t, 5).init(redlock.WithPrefix(""))
 	l := f.locker(redlock.WithPrefix(""))
 	mutex := f.redsync().NewMutex("job", redsync.WithExpiry(long))
 
@@ -48,7 +48,7 @@ func TestRedsyncAndRedlockExcludeEachOther(t *testing.T) {
 // Under contention from both libraries there is never a second holder, and all get through.
 func TestRedsyncAndRedlockUnderContention(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 5)
+	f := newFleet(t, 5).init(redlock.WithPrefix(""))
 	const workers, turns = 3, 15
 	var (
 		section criticalSection

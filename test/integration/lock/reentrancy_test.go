@@ -161,6 +161,7 @@ func TestHolderIsKnownThroughAFrameworksContext(t *testing.T) {
 			require.ErrorContains(t, callAcquire(ctx, l, nothing, redlock.WithMaxWait(soon)), "by the caller itself")
 			assert.ErrorContains(t, callAcquire(ctx, l, nothing), "would wait forever")
 			assert.ErrorContains(t, callOnce(ctx, l, nothing), "would wait forever")
+			assert.ErrorContains(t, errorOf(l.Every(ctx, "job", long, nothing)), "caller")
 			assert.NoError(t, callDo(ctx, l, nothing))
 			assert.NoError(t, callDoAll(ctx, l, nothing))
 		}

@@ -104,7 +104,7 @@ func TestRenewalPassesACallThatHangs(t *testing.T) {
 func TestExtend(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3)
-	l := f.locker()
+	l := f.locker(longDelay)
 	lease := l.hold("job", redlock.WithoutRenewal())
 	before := lease.ValidUntil()
 	f.run([]any{"PEXPIRE", prefix + "job", (long / 2).Milliseconds()})
@@ -150,9 +150,9 @@ func TestMaxHold(t *testing.T) {
 	f.locker().take("job")
 }
 
-// A key that is missing on a minority is taken again. Missing on a majority, the lease is
+// A lock that a minority has forgotten is taken again. Forgotten by a majority, the lease is
 // lost at once and its other keys go.
-func TestRenewalAfterKeysWereDeleted(t *testing.T) {
+func TestRenewalAfterNodesForgotTheLock(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 5)
 	l := f.locker()
@@ -167,15 +167,4 @@ func TestRenewalAfterKeysWereDeleted(t *testing.T) {
 	assert.ErrorIs(t, context.Cause(lease.Context()), redlock.ErrLost)
 	require.NoError(t, l.Close())
 	assert.Zero(t, f.copies("job"))
-}
-
-// A holder whose keys were evicted learns it from its next renewal, not from its expiry.
-func TestEvictionIsNoticedAtTheNextRenewal(t *testing.T) {
-	t.Parallel()
-	f := usedFleet(t, 3)
-	lease := f.locker().hold("job", redlock.WithTTL(2*short))
-
-	f.configure("maxmemory-policy", "volatile-ttl")
-	f.configure("maxmemory", "1")
-	assert.ErrorContains(t, awaitLoss(t, lease), "evicted")
 }

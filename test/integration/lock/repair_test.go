@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,12 +49,13 @@ func TestRollingRestartWithRepairKeepsEveryRecord(t *testing.T) {
 	for _, id := range ids {
 		f.awaitRecord(id)
 	}
-	f.run([]any{"PEXPIRE", recordKey("job0"), (long / 2).Milliseconds()})
+	recorded := time.Now()
 
 	l.rollingRestart(func() { assert.Equal(t, len(ids), l.repair()) })
 	assert.Zero(t, l.repair(), "with nothing missing")
 	for i := range f.Servers {
-		assert.InDelta(t, long/2, f.admin(i).PTTL(f.ctx, recordKey("job0")).Val(), float64(patience))
+		left := long - time.Since(recorded)
+		assert.InDelta(t, left-patience/2, f.admin(i).PTTL(f.ctx, recordKey("job0")).Val(), float64(patience/2+glance))
 	}
 	assert.Zero(t, l.runs(ids), "jobs that ran again")
 }
@@ -61,7 +63,7 @@ func TestRollingRestartWithRepairKeepsEveryRecord(t *testing.T) {
 // A prefix is text, not a pattern: Repair copies its own records and no other fleet's.
 func TestRepairKeepsToItsPrefix(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 3)
+	f := newFleet(t, 3).init(redlock.WithPrefix("[ab]*:")).init(redlock.WithPrefix("a:"))
 	own, other := f.locker(redlock.WithPrefix("[ab]*:")), f.locker(redlock.WithPrefix("a:"))
 	require.True(t, own.once("job"))
 	require.True(t, other.once("job"))

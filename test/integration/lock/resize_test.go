@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -15,6 +16,7 @@ import (
 func TestFleetGrowsAndShrinksUnderLoad(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 5)
+	testlock.Init(t, f.Clients()[:3])
 	work := &load{t: t, ttl: shortTTL}
 	type client struct {
 		*locker

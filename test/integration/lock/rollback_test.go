@@ -41,8 +41,7 @@ func (f *fleet) freeBacklog() {
 func fleetWithAPast(t *testing.T, n int) *fleet {
 	f := newFleet(t, n)
 	f.follow(newFleet(t, 1).Servers[0])
-	require.NoError(t, f.locker().warm().Close())
-	return f
+	return f.init()
 }
 
 // Node 0 fails over to a replica that lacks Alice's key, follows it, and takes over again. It is

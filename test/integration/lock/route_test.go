@@ -61,8 +61,7 @@ func skewedFleet(t *testing.T, offsets ...time.Duration) *fleet {
 	for i, offset := range offsets {
 		f.jumpClocks(offset, i)
 	}
-	require.NoError(t, f.locker().warm().Close())
-	return f
+	return f.init()
 }
 
 // requireVote returns once the node is out of quarantine for a short TTL, by taking a lock
