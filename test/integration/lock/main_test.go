@@ -43,7 +43,7 @@ var (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so the default of one per core wastes time. A flag still wins.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "10"); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())

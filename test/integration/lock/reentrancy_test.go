@@ -161,7 +161,9 @@ func TestHolderIsKnownThroughAFrameworksContext(t *testing.T) {
 			require.ErrorContains(t, callAcquire(ctx, l, nothing, redlock.WithMaxWait(soon)), "by the caller itself")
 			assert.ErrorContains(t, callAcquire(ctx, l, nothing), "would wait forever")
 			assert.ErrorContains(t, callOnce(ctx, l, nothing), "would wait forever")
-			assert.ErrorContains(t, errorOf(l.Every(ctx, "job", long, nothing)), "caller")
+			ran, err := l.Every(ctx, "job", long, nothing)
+			assert.False(t, ran)
+			assert.NoError(t, err, "the job is running, so Every skips")
 			assert.NoError(t, callDo(ctx, l, nothing))
 			assert.NoError(t, callDoAll(ctx, l, nothing))
 		}
