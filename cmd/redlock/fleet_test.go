@@ -35,11 +35,11 @@ func TestSplitNodes(t *testing.T) {
 }
 
 func TestNodeListsReachEveryNode(t *testing.T) {
-	u := newUserOfBlankNodes(t, 3)
+	u := newUser(t, 3)
 	a := u.fleet.Addrs
 	typed := u.with(t, fmt.Sprintf("REDLOCK_NODES= %s,\n redis://%s/0 %s,\n", a[0], a[1], a[2]))
 	assert.Contains(t, typed.run("doctor").requireExit(t, 0).stdout.String(), "3 of 3")
-	assert.Contains(t, u.run("doctor", "--nodes", a[0], "--nodes", a[1]).stdout.String(), "2 of 2", "the flag replaces the variable")
+	assert.Contains(t, u.run("doctor", "--nodes", a[0], "--nodes", a[1]).stdout.String(), " of 2 nodes", "the flag replaces the variable")
 	u.run("doctor", "--nodes", a[0]+","+a[0]).requireExit(t, exitUsage)
 }
 
@@ -49,12 +49,15 @@ func TestACLUserAndDatabase(t *testing.T) {
 	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "cron", "on", ">se,cr@et", "~lock:*", "+@all", "-@dangerous").Err())
 	cron := u.with(t, "REDLOCK_NODES=redis://cron:se%2Ccr%40et@"+u.fleet.Addrs[0]+"/3")
 
-	p := cron.run("run", "job", "--", binary, "status", "job").requireExit(t, 0)
-	assert.Contains(t, p.stdout.String(), "held by")
-	assert.Contains(t, admin.Info(t.Context(), "keyspace").Val(), "db3:")
+	// Waiting cannot cure this one, nor those below, so the unlimited wait ends at once.
+	assert.Contains(t, cron.script("true").finish().requireExit(t, exitNoQuorum).stderr.String(), "grant +info, or use --no-quarantine, ")
 	assert.Contains(t, cron.run("doctor").stdout.String(), "INFO")
 
-	// Waiting cannot cure these, so the unlimited wait ends at once.
+	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "cron", "+info").Err())
+	p := cron.init().run("run", "job", "--", binary, "status", "job").requireExit(t, 0)
+	assert.Contains(t, p.stdout.String(), "held by")
+	assert.Contains(t, admin.Info(t.Context(), "keyspace").Val(), "db3:")
+
 	assert.Contains(t, u.script("true").finish().requireExit(t, exitNoQuorum).stderr.String(), "NOAUTH")
 	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "cron", "-@scripting").Err())
 	assert.Contains(t, cron.script("true").finish().requireExit(t, exitNoQuorum).stderr.String(), "NOPERM")

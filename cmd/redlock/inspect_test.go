@@ -25,10 +25,12 @@ func (p *process) object(t *testing.T) (object map[string]any) {
 func TestStatusHasFourAnswers(t *testing.T) {
 	t.Parallel()
 	u := newUserOfBlankNodes(t, 3)
-	assert.Contains(t, u.run("status", "job").requireExit(t, 0).stdout.String(), "job: free\n")
+	assert.Contains(t, u.run("status", "job").requireExit(t, exitNoQuorum).stdout.String(), "quarantined")
 	assert.Zero(t, u.fleet.Servers[0].Client().DBSize(t.Context()).Val(), "status writes nothing")
 
-	u.init().acquire("job", redlock.WithOwner("web-1"))
+	assert.Contains(t, u.init().run("status", "job").requireExit(t, 0).stdout.String(), "job: free\n")
+
+	u.acquire("job", redlock.WithOwner("web-1"))
 	assert.Regexp(t, `^job: held by web-1, [\d.]+s left\n`, u.run("status", "job").requireExit(t, 0).stdout.String())
 	held := u.run("status", "--json", "job").requireExit(t, 0).object(t)
 	assert.Subset(t, held, map[string]any{"name": "job", "state": "held", "owner": "web-1"})

@@ -49,11 +49,11 @@ name. Nothing is written. The exit status is 69 if too few nodes answer.`,
 
 // printList aligns a thousand rows at a time, so that a long list is never in memory as text.
 func printList(w io.Writer, list []redlock.Status) {
-	rows := [][]string{{"NAME", "STATE", "OWNER", "TIME LEFT", "WAITERS", "DONE FOR"}}
+	rows := [][]string{{"NAME", "STATE", "OWNER", "TIME LEFT", "WAITERS", "DONE FOR", "PERMITS"}}
 	for page := range slices.Chunk(list, 1000) {
 		for _, s := range page {
 			r := newStatusReport(s)
-			rows = append(rows, []string{r.Name, string(r.State), r.Owner, r.timeLeft(), strconv.Itoa(r.Waiters), r.doneFor()})
+			rows = append(rows, []string{r.Name, string(r.State), r.Owner, r.timeLeft(), strconv.Itoa(r.Waiters), r.doneFor(), r.permits()})
 		}
 		fmt.Fprint(w, table(rows))
 		rows = nil

@@ -31,10 +31,10 @@ func TestListShowsLocksPermitsAndJobs(t *testing.T) {
 	u.acquire("job", redlock.WithOwner("web-1"))
 	u.acquire("a*[", redlock.WithOwner("web-2"), redlock.WithPermits(1))
 	u.run("run", "--once", "1h", "a-report", "--", "true").requireExit(t, 0)
-	assert.Regexp(t, `^NAME +STATE +OWNER +TIME LEFT +WAITERS +DONE FOR
-a\*\[ +held +web-2 \(permit 0\) +[\d.]+s left +0 +-
-a-report +free +- +- +0 +(59m|1h)\S+
-job +held +web-1 +[\d.]+s left +0 +-
+	assert.Regexp(t, `^NAME +STATE +OWNER +TIME LEFT +WAITERS +DONE FOR +PERMITS
+a\*\[ +held +web-2 \(permit 0\) +[\d.]+s left +0 +- +.+
+a-report +free +- +- +0 +(59m|1h)\S+ +-
+job +held +web-1 +[\d.]+s left +0 +- +-
 $`, u.run("list").requireExit(t, 0).stdout.String())
 
 	starred := u.list("a*")

@@ -37,7 +37,11 @@ func (l *lockFlags) check(*cobra.Command, []string) error {
 	switch {
 	case l.all && !l.flags.Changed("permits"):
 		return errors.New("--all needs --permits N, with the N that the other callers give")
-	case l.takesOnePermit() && l.flags.Changed("once"):
+	case l.flags.Changed("once") && l.flags.Changed("every"):
+		return errors.New("--once does not go with --every: give --every for a periodic job")
+	case l.flags.Changed("every") && l.flags.Changed("permits"):
+		return errors.New("--every does not go with --permits: a periodic job has one holder")
+	case l.flags.Changed("once") && l.takesOnePermit():
 		return errors.New("--once does not go with --permits, unless --all is given: a job that runs once has one holder")
 	}
 	return nil
@@ -67,6 +71,16 @@ func (l *lockFlags) options() []redlock.LockOption {
 		opts = append(opts, redlock.WithPermits(l.permits))
 	}
 	return opts
+}
+
+// recordingFlag returns the flag of run that has a success recorded, or "" if neither is given.
+func (l *lockFlags) recordingFlag() string {
+	for _, name := range []string{"once", "every"} {
+		if l.flags.Changed(name) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (l *lockFlags) takesOnePermit() bool { return l.flags.Changed("permits") && !l.all }

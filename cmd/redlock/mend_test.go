@@ -52,8 +52,8 @@ func TestTheDocumentedRollingRestartKeepsEveryRecord(t *testing.T) {
 	acl := regexp.MustCompile(`ACL SETUSER (locks .*)`).FindStringSubmatch(string(page))
 	require.True(t, procedure != nil && acl != nil, "the page has changed")
 
-	u := newUser(t, 3, testfleet.WithArgs(append([]string{"--user"}, strings.Fields(acl[1])...)...))
-	u = u.with(t, "REDLOCK_REJOIN_DELAY=1s", "REDLOCK_NODES=redis://locks:PASSWORD@"+strings.Join(u.fleet.Addrs, ",redis://locks:PASSWORD@"))
+	u := newUserOfBlankNodes(t, 3, testfleet.WithArgs(append([]string{"--user"}, strings.Fields(acl[1])...)...))
+	u = u.with(t, "REDLOCK_REJOIN_DELAY=1s", "REDLOCK_NODES=redis://locks:PASSWORD@"+strings.Join(u.fleet.Addrs, ",redis://locks:PASSWORD@")).init()
 	jobs := []string{"report", "with * and [", "sync"}
 	for _, job := range jobs {
 		require.True(t, u.runsOnce(job))

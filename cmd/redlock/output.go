@@ -19,6 +19,7 @@ var errOutput = errors.New("cannot write the output")
 var optionsToFlags = strings.NewReplacer(
 	"WithRejoinDelay", "--rejoin-delay",
 	"WithStrictQuarantine", "--strict-quarantine",
+	"WithoutQuarantine (--no-quarantine)", "--no-quarantine",
 	"WithoutQuarantine", "--no-quarantine",
 	"WithNodeTimeout", "--node-timeout",
 	"WithDriftFactor", "--drift-factor",
@@ -27,6 +28,7 @@ var optionsToFlags = strings.NewReplacer(
 	"WithTLSConfigFunc", "--ca-file",
 	"WithTLSConfig", "--ca-file",
 	"WithPassword", "--password-file",
+	" (Locker.Init)", "",
 	"Init needs", "init needs",
 	"WithTTL", "--ttl",
 	"WithMaxWait", "--wait",

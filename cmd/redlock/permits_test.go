@@ -41,11 +41,12 @@ func TestFlagsThatDoNotGoWithPermitsAreNamed(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, 1)
 	for line, want := range map[string]string{
-		"run --all job -- true":                 "--all needs --permits",
-		"hold --all job":                        "--all needs --permits",
-		"run --permits 2 --once 1h job -- true": "--once does not go with --permits",
-		"run --permits 0 job -- true":           "0 permits; give 1 to 1024",
-		"run --permits 1025 --all job -- true":  "1025 permits; give 1 to 1024",
+		"run --all job -- true":                  "--all needs --permits",
+		"hold --all job":                         "--all needs --permits",
+		"run --permits 2 --once 1h job -- true":  "--once does not go with --permits",
+		"run --permits 2 --every 1h job -- true": "--every does not go with --permits",
+		"run --permits 0 job -- true":            "0 permits; give 1 to 1024",
+		"run --permits 1025 --all job -- true":   "1025 permits; give 1 to 1024",
 	} {
 		assert.Contains(t, u.run(strings.Fields(line)...).requireExit(t, exitUsage).stderr.String(), want)
 	}

@@ -25,9 +25,10 @@ TERM and then KILL before the lease ends. They get the KILL even if redlock
 itself is killed or frozen. What CMD leaves running, daemons aside, has two
 seconds to finish, and is ended before the release.
 
-With --once, a run that exits 0 uninterrupted is remembered for KEEP, and later
-runs of NAME exit 0 at once. For a periodic job, put the scheduled time in NAME
-or keep KEEP well below the period. Otherwise every other tick is skipped.
+With --every, a run exits 0 at once if the job is running, or if a successful
+run was called less than half a PERIOD ago. With --once, it waits for a run that
+is under way, and exits 0 if one has succeeded within KEEP. A success is an exit
+status of 0 that no signal came before.
 
 With --permits N, up to N commands hold NAME at a time, each with its own number
 in REDLOCK_PERMIT. One that adds --all runs alone.
@@ -39,17 +40,17 @@ const runExample = `  redlock run migrate -- ./migrate up
   redlock run --wait 0 backup -- rsync -a /srv/ backup:/srv/
 
   # The same crontab on every host. One of them runs each tick.
-  0 3 * * *    redlock run --once 48h "report-$(date -u +\%F)" -- report
-  */5 * * * *  redlock run --once 2m sync -- sync-orders`
+  0 3 * * *    redlock run --every 24h report -- report
+  */5 * * * *  redlock run --every 5m sync -- sync-orders`
 
-// errUnfinished keeps Once from recording a run. conclude says why.
+// errUnfinished keeps Once and Every from recording a run. conclude says why.
 var errUnfinished = errors.New("the command did not finish")
 
 // A runner is one use of the run command.
 type runner struct {
-	lock lockFlags
-	keep time.Duration
-	once bool // --once was given
+	lock   lockFlags
+	keep   time.Duration // of --once
+	period time.Duration // of --every
 
 	name    string
 	command *exec.Cmd
@@ -72,12 +73,13 @@ func newRunCommand(f *fleet) *cobra.Command {
 		},
 		PreRunE: r.lock.check,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r.name, r.once = args[0], cmd.Flags().Changed("once")
+			r.name = args[0]
 			return r.run(cmd.Context(), f, args[1:])
 		},
 	}
 	r.lock.addFlags(cmd)
 	cmd.Flags().DurationVar(&r.keep, "once", 0, "run NAME once, and remember a success for `KEEP`")
+	cmd.Flags().DurationVar(&r.period, "every", 0, "run NAME once a `PERIOD`, on whichever host comes first")
 	return cmd
 }
 
@@ -103,9 +105,12 @@ func (r *runner) run(ctx context.Context, f *fleet, argv []string) error {
 		}
 		return r.supervise(c, lease, signals)
 	}
-	if r.once {
+	switch r.lock.recordingFlag() {
+	case "once":
 		_, err = c.locker.Once(ctx, r.name, r.keep, work, opts...)
-	} else {
+	case "every":
+		_, err = c.locker.Every(ctx, r.name, r.period, work, opts...)
+	default:
 		err = c.locker.Do(ctx, r.name, work, opts...)
 	}
 	if r.result == nil {
@@ -114,7 +119,7 @@ func (r *runner) run(ctx context.Context, f *fleet, argv []string) error {
 	return exit{r.conclude(err), r.result.Interrupt}
 }
 
-// supervise runs the command. Anything but a whole, successful run is an error, so that Once does not record it.
+// supervise runs the command. Anything but a whole, successful run is an error, so that it is not recorded.
 func (r *runner) supervise(c *claim, lease *redlock.Lease, signals <-chan os.Signal) error {
 	r.command.Env = append(r.command.Env,
 		"REDLOCK_NAME="+r.name,
@@ -152,7 +157,7 @@ func (r *runner) conclude(err error) int {
 	case errors.Is(err, redlock.ErrNotRecorded):
 		// The work was done under the lock, so trouble afterwards must not make a caller repeat it.
 		warn("%s", explain(err))
-	case r.once && r.result.Code == 0 && r.result.Interrupt.Signal != nil:
+	case r.lock.recordingFlag() != "" && r.result.Code == 0 && r.result.Interrupt.Signal != nil:
 		warn("%q is not recorded as done, because the command got a signal (%v) before it exited 0", r.name, r.result.Interrupt.Signal)
 	}
 	return r.result.Code

@@ -109,10 +109,10 @@ func TestAWaitForABrokenFleetIsExplainedEverywhere(t *testing.T) {
 func TestAnEmptyVariableMeansTheDefault(t *testing.T) {
 	u := newUser(t, 1)
 	u.acquire("job")
-	for _, name := range strings.Fields("CA_FILE CERT_FILE KEY_FILE REJOIN_DELAY NODE_TIMEOUT DRIFT_FACTOR STRICT_QUARANTINE NO_QUARANTINE") {
+	for _, name := range strings.Fields("PASSWORD_FILE SNI INSECURE CA_FILE CERT_FILE KEY_FILE REJOIN_DELAY NODE_TIMEOUT DRIFT_FACTOR STRICT_QUARANTINE NO_QUARANTINE") {
 		assert.Contains(t, u.with(t, "REDLOCK_"+name+"=").run("status", "job").output(), "job: held", name)
 	}
-	assert.Contains(t, u.with(t, "REDLOCK_PREFIX=").run("status", "job").output(), "job: free", "an empty prefix is none")
+	assert.Contains(t, u.with(t, "REDLOCK_PREFIX=").init().run("status", "job").output(), "job: free", "an empty prefix is none")
 	assert.Contains(t, u.with(t, "REDLOCK_NODES=").run("status", "job").output(), "no nodes")
 }
 
@@ -186,7 +186,7 @@ func TestTroubleAfterTheCommandKeepsItsExitCode(t *testing.T) {
 }
 
 func TestFlagsShareAFleetWithGoPrograms(t *testing.T) {
-	u := newUser(t, 1)
+	u := newUser(t, 1).init("--prefix", "app:").init("--prefix", "")
 	_, err := u.locker(redlock.WithPrefix("app:")).Acquire(t.Context(), "job")
 	require.NoError(t, err)
 	u.script("true", "--wait", "0", "--prefix", "app:").finish().requireExit(t, exitHeld)
@@ -199,29 +199,31 @@ func TestFlagsShareAFleetWithGoPrograms(t *testing.T) {
 func TestBadUsage(t *testing.T) {
 	u := newUser(t, 1)
 	for line, says := range map[string]string{
-		"stauts job":                    "status",
-		"run":                           "NAME",
-		"run job true":                  "then --",
-		"run job --":                    "then the command",
-		"run -- true":                   "NAME",
-		"run --ttl soon job -- true":    `"soon"`,
-		"run --ttl 1ms job -- true":     "1ms",
-		"run --wait -1s job -- true":    "-1s",
-		"run --once 0 job -- true":      "0s",
-		"run --once 800h job -- true":   "800h",
-		"run __redlock__x -- true":      "__redlock__",
-		"run --max-hold 0 job -- true":  "0s",
-		"hold":                          "NAME",
-		"hold --once 1h job":            "--once",
-		"doctor --wait -1s":             "-1s",
-		"status":                        "NAME",
-		"status --nodes , job":          "REDLOCK_NODES",
-		"release job":                   "--force",
-		"doctor now":                    "now",
-		"doctor --drift-factor 2":       "2",
-		"doctor --rejoin-delay -1s":     "-1s",
-		"doctor --ca-file ca.pem":       "rediss://",
-		"doctor --nodes 127.0.0.1:port": "port",
+		"stauts job":                           "status",
+		"run":                                  "NAME",
+		"run job true":                         "then --",
+		"run job --":                           "then the command",
+		"run -- true":                          "NAME",
+		"run --ttl soon job -- true":           `"soon"`,
+		"run --ttl 1ms job -- true":            "1ms",
+		"run --wait -1s job -- true":           "-1s",
+		"run --once 0 job -- true":             "0s",
+		"run --once 800h job -- true":          "800h",
+		"run --every 0 job -- true":            "0s",
+		"run --every 1h --once 1h job -- true": "--once does not go with --every",
+		"run __redlock__x -- true":             "__redlock__",
+		"run --max-hold 0 job -- true":         "0s",
+		"hold":                                 "NAME",
+		"hold --once 1h job":                   "--once",
+		"doctor --wait -1s":                    "-1s",
+		"status":                               "NAME",
+		"status --nodes , job":                 "REDLOCK_NODES",
+		"release job":                          "--force",
+		"doctor now":                           "now",
+		"doctor --drift-factor 2":              "2",
+		"doctor --rejoin-delay -1s":            "-1s",
+		"doctor --ca-file ca.pem":              "rediss://",
+		"doctor --nodes 127.0.0.1:port":        "port",
 	} {
 		p := u.run(strings.Fields(line)...)
 		assert.Equal(t, exitUsage, p.code, "%s: %s", line, p.output())

@@ -40,9 +40,11 @@ The lock is free, held, partial (keys without a quorum behind them) or unknown
 type statusReport struct {
 	Name string `json:"name"`
 	holding
-	Waiters  int          `json:"waiters"`
-	DoneLeft milliseconds `json:"done_left_ms"` // 0: not done
-	Nodes    []nodeStatus `json:"nodes"`
+	Permits     int          `json:"permits"` // 0 unless one is held
+	PermitsHeld int          `json:"permits_held"`
+	Waiters     int          `json:"waiters"`
+	DoneLeft    milliseconds `json:"done_left_ms"` // 0: not done
+	Nodes       []nodeStatus `json:"nodes"`
 }
 
 type nodeStatus struct {
@@ -80,7 +82,14 @@ func (h holding) timeLeft() string {
 }
 
 func newStatusReport(s redlock.Status) statusReport {
-	r := statusReport{Name: hidePasswords(s.Name), holding: newHolding(s.State, s.Owner, s.TimeLeft), Waiters: s.Waiters, DoneLeft: remaining(s.DoneLeft)}
+	r := statusReport{
+		Name:        hidePasswords(s.Name),
+		holding:     newHolding(s.State, s.Owner, s.TimeLeft),
+		Permits:     s.Permits,
+		PermitsHeld: s.PermitsHeld,
+		Waiters:     s.Waiters,
+		DoneLeft:    remaining(s.DoneLeft),
+	}
 	for _, n := range s.Nodes {
 		node := nodeStatus{Node: n.Node, holding: newHolding(n.State, n.Owner, n.TimeLeft)}
 		if n.Err != nil {
@@ -89,6 +98,13 @@ func newStatusReport(s redlock.Status) statusReport {
 		r.Nodes = append(r.Nodes, node)
 	}
 	return r
+}
+
+func (r statusReport) permits() string {
+	if r.Permits == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d", r.PermitsHeld, r.Permits)
 }
 
 func (r statusReport) doneFor() string {
@@ -109,6 +125,9 @@ func (r statusReport) text() string {
 			summary += " by " + r.Owner
 		}
 		summary += ", " + r.timeLeft()
+	}
+	if r.Permits > 0 {
+		summary += ", " + r.permits() + " permits taken"
 	}
 	if r.Waiters > 0 {
 		summary += fmt.Sprintf(", %d waiting", r.Waiters)

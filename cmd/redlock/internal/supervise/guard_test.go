@@ -83,6 +83,17 @@ func TestGuardFollowsRenewal(t *testing.T) {
 	})
 }
 
+// A vote is good only until the rejoin delay after its node was last confirmed, so it may add no time.
+func TestGuardCountsAVoteThatEndsNoLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := guard{lease: &fakeLease{t.Context()}, votes: votedFor(20 * time.Second)}
+		until, _ := g.votes.last()
+		g.votes.Note(until.Add(-15*time.Second), until)
+		termAt, _ := timeline(&g)
+		assert.Equal(t, 15*time.Second, termAt)
+	})
+}
+
 func TestRunStartsNothingOnASpentLease(t *testing.T) {
 	// With no Command, any attempt to start one would panic.
 	result, err := Run(Job{Lease: &fakeLease{t.Context()}, Votes: votedFor(time.Second)})

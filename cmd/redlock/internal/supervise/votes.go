@@ -24,8 +24,8 @@ func NewVotes() *Votes { return &Votes{renewed: make(chan struct{}, 1)} }
 func (v *Votes) Note(start, until time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !until.After(v.until) {
-		return // a later vote has overtaken it, or it only confirmed the lease's end
+	if until.Before(v.until) {
+		return // another vote has overtaken it
 	}
 	v.start, v.until = start, until
 	select {
