@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 	"github.com/quorumlock/quorumlock/redlock/internal/transport"
 )
@@ -51,7 +51,7 @@ func (l *Locker) diagnose(exams []examination) Health {
 			h.Voting++
 		}
 	}
-	h.Tolerates = h.Voting - protocol.Quorum(len(exams))
+	h.Tolerates = h.Voting - tally.Quorum(len(exams))
 	h.Findings = append(h.Findings, l.fleetFindings(h)...)
 	return h
 }
@@ -60,7 +60,7 @@ func (l *Locker) diagnose(exams []examination) Health {
 func twinOf(exams []examination, i int) int {
 	twin := i
 	for j := len(exams) - 1; j >= 0 && exams[i].Marker != nil; j-- {
-		if m := exams[j].Marker; m != nil && protocol.SameServer(m, exams[i].Marker) &&
+		if m := exams[j].Marker; m != nil && tally.SameServer(m, exams[i].Marker) &&
 			cmp.Or(cmp.Compare(exams[j].health.Quarantine, exams[twin].health.Quarantine), j-twin) < 0 {
 			twin = j
 		}
@@ -173,7 +173,7 @@ func (l *Locker) fleetFindings(h Health) []Finding {
 	var findings []Finding
 	if h.Tolerates < 0 {
 		findings = append(findings, Finding{
-			Problem: fmt.Sprintf("no quorum: %d of %d nodes can vote, and a lock needs %d", h.Voting, len(l.nodes), protocol.Quorum(len(l.nodes))),
+			Problem: fmt.Sprintf("no quorum: %d of %d nodes can vote, and a lock needs %d", h.Voting, len(l.nodes), tally.Quorum(len(l.nodes))),
 			Remedy:  "mend the nodes above",
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -147,7 +148,7 @@ func (l *Locker) callSender(node int) {
 		s.called = true
 		s.idle--
 		s.wake <- struct{}{}
-	case s.running < protocol.MaxInFlight:
+	case s.running < outbox.MaxInFlight:
 		if s.wake == nil {
 			s.wake = make(chan struct{}, 1)
 		}

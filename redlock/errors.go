@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 )
 
 // Match these with [errors.Is].
@@ -97,7 +97,7 @@ func joinVotes(votes []Vote) string {
 
 func (e *QuorumError) Error() string {
 	text := fmt.Sprintf("%v: %q needs %d of %d nodes: %s",
-		e.Unwrap(), e.Name, protocol.Quorum(len(e.Votes)), len(e.Votes), joinVotes(e.Votes))
+		e.Unwrap(), e.Name, tally.Quorum(len(e.Votes)), len(e.Votes), joinVotes(e.Votes))
 	if e.advice != "" {
 		text += ". " + e.advice
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 	"github.com/quorumlock/quorumlock/redlock/internal/transport"
 )
@@ -32,7 +31,7 @@ func FencedSet(ctx context.Context, c redis.Scripter, key string, token int64, v
 }
 
 func fenced(ctx context.Context, c redis.Scripter, key string, token int64, value ...any) (string, error) {
-	if token <= 0 || token >= protocol.MaxToken {
+	if token <= 0 || token >= script.MaxToken {
 		return "", fmt.Errorf("redlock: token %d is not between 1 and 2^53", token)
 	}
 	if transport.IsNil(c) {

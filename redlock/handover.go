@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
 )
 
 // HandOver ends the lease here but leaves its keys, and returns a string of at most 2,048
@@ -36,8 +37,8 @@ func (s *Lease) HandOver() (string, error) {
 // A handle works once. One that is used, expired or forced open gives [ErrLost], and a
 // damaged one [ErrBadHandle]; neither takes a lock. A call that fails with [ErrNoQuorum]
 // may have used the handle up, and the lock is then free when its keys expire.
-func (l *Locker) Resume(ctx context.Context, handle string, opts ...LockOption) (*Lease, error) {
-	h, err := parseHandle(handle)
+func (l *Locker) Resume(ctx context.Context, text string, opts ...LockOption) (*Lease, error) {
+	h, err := parseHandle(text)
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +57,10 @@ func (l *Locker) Resume(ctx context.Context, handle string, opts ...LockOption) 
 	return c.lease, err
 }
 
-func parseHandle(text string) (protocol.Handle, error) {
-	h, err := protocol.ParseHandle(text)
+func parseHandle(text string) (handle.Handle, error) {
+	h, err := handle.Parse(text)
 	if err == nil && (h.TTL < minTTL || h.TTL > maxTTL || checkName(h.Name) != nil || len(h.Owner()) > maxOwner) {
-		err = protocol.ErrHandleField
+		err = handle.ErrField
 	}
 	if err != nil {
 		return h, fmt.Errorf("%w: %w", ErrBadHandle, err)

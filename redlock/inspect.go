@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -95,7 +96,7 @@ func (l *Locker) status(name string, seen []protocol.Sighting) Status {
 			}
 		}
 	}
-	q := protocol.Quorum(len(seen))
+	q := tally.Quorum(len(seen))
 	// A waiter is in line on a quorum. Fewer nodes may still have the ticket of one that has left.
 	slices.Sort(waiters)
 	status.Waiters = waiters[len(waiters)-q]
@@ -124,7 +125,7 @@ func (l *Locker) quorumSaw(c *call) bool {
 			saw++
 		}
 	}
-	return saw >= protocol.Quorum(len(l.nodes))
+	return saw >= tally.Quorum(len(l.nodes))
 }
 
 // lookError says why no quorum did.

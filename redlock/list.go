@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 	"github.com/quorumlock/quorumlock/redlock/internal/transport"
 )
@@ -132,7 +133,7 @@ func (l *Locker) findEntries(ctx context.Context, prefix string) ([]entry, error
 			return nil, err
 		}
 	}
-	if len(l.nodes)-len(failed) < protocol.Quorum(len(l.nodes)) {
+	if len(l.nodes)-len(failed) < tally.Quorum(len(l.nodes)) {
 		return nil, fmt.Errorf("%w: SCAN failed on %s", ErrNoQuorum, joinVotes(failed))
 	}
 	return found.sorted(), nil

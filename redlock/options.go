@@ -116,15 +116,15 @@ func checkSize(nodes int) error {
 	switch {
 	case nodes == 0:
 		return errors.New("redlock: no nodes")
-	case nodes > protocol.MaxNodes:
-		return fmt.Errorf("redlock: %d nodes; the limit is %d", nodes, protocol.MaxNodes)
+	case nodes > script.MaxNodes:
+		return fmt.Errorf("redlock: %d nodes; the limit is %d", nodes, script.MaxNodes)
 	}
 	return nil
 }
 
 func checkSlots(slots []int) error {
-	if slots != nil && (len(slots) == 0 || len(slots) > protocol.MaxNodes) {
-		return fmt.Errorf("redlock: %d cluster slots; give 1 to %d", len(slots), protocol.MaxNodes)
+	if slots != nil && (len(slots) == 0 || len(slots) > script.MaxNodes) {
+		return fmt.Errorf("redlock: %d cluster slots; give 1 to %d", len(slots), script.MaxNodes)
 	}
 	for i, slot := range slots {
 		if slot < 0 || slot >= script.HashSlots {

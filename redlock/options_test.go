@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // Nothing in this file connects: bad input is refused before the network is needed.
@@ -98,10 +100,10 @@ func TestOpenNamesABadAddressWithoutItsPassword(t *testing.T) {
 	assert.NotContains(t, err.Error(), "SECRET")
 }
 
-func largestHandle() protocol.Handle {
-	return protocol.Handle{
-		Token: protocol.MaxToken - 1, TTL: maxTTL, Name: strings.Repeat("n", maxName), Value: strings.Repeat("0", 32) + ":" + strings.Repeat("o", maxOwner),
-		Deadlines: make([]protocol.Deadline, protocol.Quorum(protocol.MaxNodes)),
+func largestHandle() handle.Handle {
+	return handle.Handle{
+		Token: script.MaxToken - 1, TTL: maxTTL, Name: strings.Repeat("n", maxName), Value: strings.Repeat("0", 32) + ":" + strings.Repeat("o", maxOwner),
+		Deadlines: make([]handle.Deadline, tally.Quorum(script.MaxNodes)),
 	}
 }
 
@@ -114,14 +116,14 @@ func TestTheLargestHandleFitsTheLimit(t *testing.T) {
 
 func TestAHandleBeyondTheLimitsIsMalformed(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*protocol.Handle){
-		"token":     func(h *protocol.Handle) { h.Token++ },
-		"long TTL":  func(h *protocol.Handle) { h.TTL++ },
-		"short TTL": func(h *protocol.Handle) { h.TTL = minTTL - time.Millisecond },
-		"name":      func(h *protocol.Handle) { h.Name += "n" },
-		"reserved":  func(h *protocol.Handle) { h.Name = "__redlock__" },
-		"owner":     func(h *protocol.Handle) { h.Value += "o" },
-		"deadlines": func(h *protocol.Handle) { h.Deadlines = nil },
+	for name, spoil := range map[string]func(*handle.Handle){
+		"token":     func(h *handle.Handle) { h.Token++ },
+		"long TTL":  func(h *handle.Handle) { h.TTL++ },
+		"short TTL": func(h *handle.Handle) { h.TTL = minTTL - time.Millisecond },
+		"name":      func(h *handle.Handle) { h.Name += "n" },
+		"reserved":  func(h *handle.Handle) { h.Name = "__redlock__" },
+		"owner":     func(h *handle.Handle) { h.Value += "o" },
+		"deadlines": func(h *handle.Handle) { h.Deadlines = nil },
 	} {
 		h := largestHandle()
 		spoil(&h)

@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -44,8 +45,7 @@ func (c *Core) Acquire(now Now, call *Call, key string, options LeaseOptions) {
 		return
 	}
 	if a.LimitsWait {
-		a.limit.fire = func() { c.endWait(a) }
-		c.timers.set(&a.limit, c.now.Add(a.MaxWait))
+		c.timers.Set(&a.limit, c.now.Add(a.MaxWait), waitOver{a})
 	}
 	c.joinLine(a)
 }
@@ -57,21 +57,21 @@ func (c *Core) contend(a *acquisition) {
 	if c.closing != nil {
 		return
 	}
-	c.timers.stop(&a.pause)
+	c.timers.Stop(&a.pause)
 	a.busy, a.started, a.woken = true, c.now, false
 	if !c.cutOff && a.Period == 0 {
 		c.attempt(a)
 		return
 	}
-	r := c.newRound(script.Request{Op: script.Probe}, a.TTL, judgeReach)
+	r := c.newRound(script.Request{Op: script.Probe}, a.TTL, tally.Reach)
 	if a.Once || a.Period > 0 {
-		r = c.findRound(a, judgeFirstLook)
+		r = c.findRound(a, tally.FirstLook)
 	} else if c.Cluster {
-		c.hearAll(r, judgeFullReach, vetoTime)
+		c.hearAll(r, tally.FullReach, vetoTime)
 	}
 	r.poll = a.polling
 	c.ask(a.call, r, func() {
-		if r.verdict != won {
+		if r.verdict != tally.Won {
 			c.rollBack(a, r)
 			c.attemptFailed(a, r)
 			return
@@ -83,14 +83,14 @@ func (c *Core) contend(a *acquisition) {
 
 // acquired turns the won round r of an attempt that began at start into a lease.
 func (c *Core) acquired(a *acquisition, start Time, r *round) {
-	c.newLease(a.call, &Lease{LeaseOptions: a.LeaseOptions, value: a.value, Token: agreedToken(r.replies), ticket: a.ticket}, start, r)
+	c.newLease(a.call, &Lease{LeaseOptions: a.LeaseOptions, value: a.value, Token: tally.AgreedToken(r.ballots), ticket: a.ticket}, start, r)
 	c.endAcquisition(a, nil)
 }
 
 // attemptFailed follows the rollback of round r. If all that was missing is the founding of a new
 // fleet, it does that and contends once more.
 func (c *Core) attemptFailed(a *acquisition, r *round) {
-	if r.verdict == alreadyDone {
+	if r.verdict == tally.AlreadyDone {
 		a.call.JobDone = true
 		c.endAcquisition(a, nil)
 		return
@@ -99,9 +99,9 @@ func (c *Core) attemptFailed(a *acquisition, r *round) {
 	if failure.Kind == TooSlow {
 		failure.Took = c.now.Sub(a.started)
 	}
-	c.cutOff = c.cutOff || r.verdict == noQuorum
+	c.cutOff = c.cutOff || r.verdict == tally.NoQuorum
 	c.refusedForGood = failure.Hopeless
-	if r.verdict != noQuorum || a.triedFounding || !c.mayFound(r.replies) {
+	if r.verdict != tally.NoQuorum || a.triedFounding || !c.mayFound(r.ballots) {
 		c.retryOrFail(a, r, failure)
 		return
 	}
@@ -126,7 +126,7 @@ func (c *Core) retryOrFail(a *acquisition, r *round, failure *Failure) {
 		c.retryOrSkip(a, r, failure)
 	case a.line != nil && !a.overdue:
 		c.wait(a, r)
-	case r.verdict == refused && count(r.replies).yes > 0 && a.retries < splitRetries:
+	case r.verdict == tally.Refused && tally.Count(r.ballots).Yes > 0 && a.retries < splitRetries:
 		// Rivals that split the vote on a free lock would all be told that it is held, so
 		// one that got some votes draws a delay and asks again.
 		c.retrySplit(a)
@@ -138,14 +138,24 @@ func (c *Core) retryOrFail(a *acquisition, r *round, failure *Failure) {
 	}
 }
 
+func (c *Core) pauseOver(a *acquisition) {
+	switch {
+	case a.behindHolder:
+		c.wake(a)
+	case a.line != nil && !a.overdue:
+		c.glance(a)
+	default:
+		c.contend(a)
+	}
+}
+
 func (c *Core) retrySplit(a *acquisition) {
 	a.retries++
 	c.retryIn(a, c.below(min(4*c.now.Sub(a.started)+time.Millisecond, firstPoll)))
 }
 
 func (c *Core) retryIn(a *acquisition, pause time.Duration) {
-	a.pause.fire = func() { c.contend(a) }
-	c.timers.set(&a.pause, c.now.Add(pause))
+	c.timers.Set(&a.pause, c.now.Add(pause), pauseOver{a})
 }
 
 // retryOrSkip is for a job of Every. It does not wait for a holder, who is running the job, but
@@ -157,9 +167,9 @@ func (c *Core) retryOrSkip(a *acquisition, r *round, failure *Failure) {
 	}
 	left := a.call.Began.Add(patience).Sub(c.now)
 	switch {
-	case r.verdict == refused && count(r.replies).yes > 0 && a.retries < 3*splitRetries:
+	case r.verdict == tally.Refused && tally.Count(r.ballots).Yes > 0 && a.retries < 3*splitRetries:
 		c.retrySplit(a)
-	case r.verdict == refused:
+	case r.verdict == tally.Refused:
 		a.call.JobDone = true
 		c.endAcquisition(a, nil)
 	case left > 0:
@@ -206,7 +216,7 @@ func (c *Core) leave(a *acquisition) {
 	if !acquired && (a.value != nil || a.inLine) {
 		c.sendAndForget(c.withdraw(a))
 	}
-	c.timers.stop(&a.pause)
-	c.timers.stop(&a.limit)
+	c.timers.Stop(&a.pause)
+	c.timers.Stop(&a.limit)
 	c.quitLine(a, acquired)
 }

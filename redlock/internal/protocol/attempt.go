@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -20,7 +21,7 @@ func (c *Core) attempt(a *acquisition) {
 		// 3. The lock is acquired if a majority set the key, and the time that this took is
 		// less than the lock's validity time.
 		// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
-		if r.verdict == won && c.now < lapseAt(r.validUntil(), a.TTL) {
+		if r.verdict == tally.Won && c.now < lapseAt(r.validUntil(), a.TTL) {
 			c.acquired(a, start, r)
 			return
 		}
@@ -56,7 +57,7 @@ func (c *Core) collectVotes(a *acquisition, start Time, proposedToken int64, the
 }
 
 func (c *Core) acquireRound(a *acquisition, start Time, op script.Op, proposal int64) *round {
-	r := c.newRound(a.value.request(op), a.TTL, judgeAcquire)
+	r := c.newRound(a.value.request(op), a.TTL, tally.Acquire)
 	r.value, r.poll = a.value, a.polling
 	r.origin, r.end = start, c.ValidUntil(start, a.TTL)
 	r.TTL, r.Proposal, r.Ticket = a.TTL, proposal, a.ticket
@@ -67,9 +68,9 @@ func (c *Core) acquireRound(a *acquisition, start Time, op script.Op, proposal i
 // rollBack deletes what a failed attempt set, without waiting.
 func (c *Core) rollBack(a *acquisition, r *round) {
 	switch {
-	case r.verdict == alreadyDone:
+	case r.verdict == tally.AlreadyDone:
 		c.sendAndForget(c.copyRecord(c.withdraw(a), r))
-	case r.verdict == refused && a.inLine:
+	case r.verdict == tally.Refused && a.inLine:
 		// Only a waiter that reaches a quorum keeps its place. One that is cut off would
 		// block the nodes that it still reaches.
 		c.sendAndForget(c.releaseRound(a.value, script.BackOff, a.ticket, a.TTL))
@@ -96,7 +97,7 @@ func (c *Core) withdraw(a *acquisition) *round {
 // value's other requests, and again after a failure, until the key would have expired.
 func (c *Core) releaseRound(v *value, op script.Op, ticket script.Ticket, ttl time.Duration) *round {
 	v.over = true
-	r := c.newRound(v.request(op), ttl, judgeDelivery)
+	r := c.newRound(v.request(op), ttl, tally.Delivery)
 	if r.value, r.Ticket = v, ticket; ticket != 0 {
 		ttl = max(ttl, script.TicketLife)
 	}

@@ -3,6 +3,7 @@ package protocol
 import (
 	"slices"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -12,8 +13,7 @@ type Batch struct {
 
 	node   *node
 	rounds []*round
-	sent   Time
-	number uint64
+	flight outbox.Flight
 	// confirmedAt is that of Master.
 	confirmedAt Time
 	// probes is set if the batch has a probe for the node's clock.
@@ -24,17 +24,13 @@ type Batch struct {
 // and before [Core.NextTick]: if only time stands in the way, this sets a timer.
 func (c *Core) Sendable(node int) bool {
 	n := c.nodes[node]
-	if n.blocked || n.inFlight == MaxInFlight || n.queued() == 0 {
+	if n.blocked || n.queues.Len() == 0 {
 		return false
 	}
-	var at Time
-	if n.latestAnswered < n.latest && n.inFlight > int(n.roundTrip.min()/roundTripPerBatch) {
-		at = n.lastSent.Add(stallTime << (n.inFlight - 1))
-	} else if n.failure != nil {
-		at = n.lastFailed.Add(failurePause)
-	}
-	if at > c.now && (!n.pace.isSet() || at < n.pace.due) {
-		c.timers.set(&n.pace, at)
+	at := n.pace.NextAt()
+	sooner := !n.nextBatch.IsSet() || at < n.nextBatch.Due()
+	if at > c.now && at != Never && sooner {
+		c.timers.Set(&n.nextBatch, at, mayTake{})
 	}
 	return at <= c.now
 }
@@ -46,7 +42,7 @@ func (c *Core) Take(now Now, node int, b *Batch) bool {
 		return false
 	}
 	n := c.nodes[node]
-	*b = Batch{Batch: script.Batch{Requests: b.Requests[:0]}, rounds: b.rounds[:0], node: n, sent: c.now}
+	*b = Batch{Batch: script.Batch{Requests: b.Requests[:0]}, rounds: b.rounds[:0], node: n}
 	b.Node, b.Wall, b.DoubtsWall = node, c.wall, c.now < c.doubtsWallUntil
 	b.Seen = n.seen
 	if c.hasMaster(n) {
@@ -57,20 +53,15 @@ func (c *Core) Take(now Now, node int, b *Batch) bool {
 	if n.stamp != nil {
 		b.Known = n.stamp.ID
 	}
-	if n.clock.known {
-		b.Sent = c.atMost(&n.clock)
+	if n.clock.Known() {
+		b.Sent = n.clock.AtMost(c.now)
 	}
 	if c.fill(n, b); len(b.rounds) == 0 {
 		n.blocked = true
 		c.continueClosing()
 		return false
 	}
-	if n.inFlight == 0 {
-		n.lastProgress = c.now
-	}
-	n.inFlight++
-	n.latest++
-	n.lastSent, b.number = c.now, n.latest
+	b.flight = n.pace.Send(c.now)
 	return true
 }
 
@@ -78,13 +69,8 @@ func (c *Core) Take(now Now, node int, b *Batch) bool {
 func (c *Core) Deliver(now Now, b *Batch, result *script.Result) {
 	c.at(now)
 	n := b.node
-	n.inFlight--
 	n.blocked = false
-	if b.number > n.latestAnswered && result.Failure != nil {
-		c.noteFailure(n, result.Failure)
-	} else if b.number > n.latestAnswered {
-		n.failure = nil
-	}
+	n.pace.Land(c.now, b.flight, result.Failure)
 	for _, r := range b.rounds {
 		if r.value != nil {
 			n.busy[r.Mark]--
@@ -102,8 +88,6 @@ func (c *Core) Deliver(now Now, b *Batch, result *script.Result) {
 
 func (c *Core) answered(b *Batch, result *script.Result) {
 	n := b.node
-	n.lastProgress, n.latestAnswered = c.now, max(n.latestAnswered, b.number)
-	n.roundTrip.add(c.now.Sub(b.sent), c.now)
 	if result.Marker != nil {
 		c.noteMarker(n, b, result.Marker)
 	}
@@ -111,7 +95,7 @@ func (c *Core) answered(b *Batch, result *script.Result) {
 		c.visitSoon(n, nil) // the connection broke, so the node may have restarted
 	}
 	if b.probes && result.Marker == nil {
-		c.noteFailure(n, result.Replies[len(result.Replies)-1].Failure) // or a request that awaits the clock would spin
+		n.pace.Fail(c.now, result.Replies[len(result.Replies)-1].Failure) // or a request that awaits the clock would spin
 	}
 	at := source{result.Marker, b.confirmedAt}
 	for i, r := range b.rounds {
@@ -143,16 +127,9 @@ func (c *Core) answered(b *Batch, result *script.Result) {
 	}
 }
 
-func (c *Core) noteFailure(n *node, failure *script.Failure) {
-	if n.failure == nil {
-		n.failingSince = c.now
-	}
-	n.failure, n.lastFailed = failure, c.now
-}
-
 func (c *Core) failed(b *Batch, failure *script.Failure) {
 	n := b.node
-	n.lastFailed, n.clock.known = c.now, false
+	n.clock.Forget()
 	c.visitSoon(n, failure)
 	if !failure.Incurable && !n.stopped {
 		// A frozen node runs the acquire in its socket when it thaws, so the delete has to
@@ -163,14 +140,14 @@ func (c *Core) failed(b *Batch, failure *script.Failure) {
 				again = append(again, c.withoutJoining(r))
 			}
 		}
-		n.queues[releases] = slices.Insert(n.queues[releases], 0, again...)
+		n.queues.PutBack(outbox.Releases, again)
 	}
 	reply := script.Reply{Answer: script.Failed, Failure: failure}
 	for _, r := range b.rounds {
 		c.record(r, n.index, reply, nil)
 	}
 	// What waits for the node's clock has failed with the probe, though it stays to be tried again.
-	for _, r := range slices.Concat(n.queues[releases][:min(maxBatch, len(n.queues[releases]))], n.queues[requests][:min(maxBatch, len(n.queues[requests]))]) {
+	for _, r := range slices.Concat(n.queues.Front(outbox.Releases), n.queues.Front(outbox.Requests)) {
 		if c.awaitsClock(n, r) {
 			c.record(r, n.index, reply, nil)
 		}

@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
+
 // MaxAcquiring bounds the acquires under way, waiting ones included. Renewals and releases
 // are not counted, so held leases go on when it is reached.
 const MaxAcquiring = 1 << 14
@@ -68,7 +70,7 @@ func (c *Core) beginAcquiring(now Now, call *Call) bool {
 	call.acquiring = true
 	c.acquiring++
 	for _, n := range c.nodes {
-		if !n.upkeep.isSet() {
+		if !n.upkeep.IsSet() {
 			c.keepUp(n)
 		}
 	}
@@ -95,7 +97,7 @@ func (c *Core) stop(call *Call, why Stop) {
 	if !call.underWay() || call.firm {
 		return
 	}
-	if r := call.round; r != nil && r.verdict == undecided {
+	if r := call.round; r != nil && r.verdict == tally.Undecided {
 		call.Failure = c.failure(r)
 		c.abandon(r)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -28,9 +29,9 @@ type closing struct {
 func (c *Core) Close(now Now, call *Call) {
 	call.firm = true
 	c.begin(now, call)
-	c.closing = &closing{call: call, since: c.now, watchdog: timer{fire: c.continueClosing}}
+	c.closing = &closing{call: call, since: c.now}
 	for _, n := range c.nodes {
-		c.timers.stop(&n.upkeep)
+		c.timers.Stop(&n.upkeep)
 	}
 	for _, other := range slices.Clone(c.calls) {
 		c.stop(other, Closed)
@@ -63,9 +64,9 @@ func (c *Core) continueClosing() {
 	}
 	var next Time
 	for _, n := range c.nodes {
-		patience := max(n.lastProgress, c.closing.since).Add(c.NodeTimeout)
-		failing := n.failure != nil && n.lastFailed > c.closing.since
-		if !n.stopped && (n.inFlight+n.queued() == 0 || failing || c.now >= patience) {
+		patience := max(n.pace.LastProgress(), c.closing.since).Add(c.NodeTimeout)
+		failing := n.pace.Failure() != nil && n.pace.LastFailed() > c.closing.since
+		if !n.stopped && (n.pace.InFlight()+n.queues.Len() == 0 || failing || c.now >= patience) {
 			c.stopNode(n)
 		}
 		if !n.stopped && (next == 0 || patience < next) {
@@ -73,7 +74,7 @@ func (c *Core) continueClosing() {
 		}
 	}
 	if next != 0 {
-		c.timers.set(&c.closing.watchdog, next)
+		c.timers.Set(&c.closing.watchdog, next, closeTimeout{})
 		return
 	}
 	c.finishClosing()
@@ -91,11 +92,11 @@ func (c *Core) reopen() {
 }
 
 func (c *Core) stopNode(n *node) {
-	unsent := slices.Concat(n.queues[:]...)
-	n.stopped, n.queues = true, [queueCount][]*round{}
+	unsent := n.queues.Remove(func(*round) bool { return true })
+	n.stopped = true
 	for _, r := range unsent {
-		if n.failure != nil {
-			c.record(r, n.index, script.Reply{Answer: script.Failed, Failure: n.failure}, nil)
+		if n.pace.Failure() != nil {
+			c.record(r, n.index, script.Reply{Answer: script.Failed, Failure: n.pace.Failure()}, nil)
 		}
 	}
 }
@@ -106,9 +107,7 @@ func (c *Core) finishClosing() {
 			c.failSilentNodes(other.round)
 		}
 	}
-	for len(c.timers) > 0 {
-		c.timers.stop(c.timers[0])
-	}
+	c.timers.StopAll()
 	c.closing.ended = len(c.leases) == 0
 	c.out.Ended = c.closing.ended
 	call := c.closing.call
@@ -117,7 +116,7 @@ func (c *Core) finishClosing() {
 	}
 	var failure *Failure
 	for _, r := range c.closing.releases {
-		if c.failSilentNodes(r); r.verdict != won {
+		if c.failSilentNodes(r); r.verdict != tally.Won {
 			if call.Count++; failure == nil {
 				failure = c.failure(r)
 			}

@@ -13,13 +13,13 @@
 // next batch for a node, and [Core.NextTick] the next due time. The core never calls out.
 //
 // Inside, a step that needs the nodes is `c.ask(call, round, func() { ... })`: it returns at
-// once, and the function runs when the replies have decided the round.
+// once, and the function runs when the ballots have decided the round.
 //
 // The words, from large to small:
 //
 //	call      one use of the API, such as an Acquire
 //	attempt   one try for the lock, with a value of its own; a call that waits makes many
-//	round     one request, put to every node, and the replies to it
+//	round     one request, put to every node, and the ballots to it
 //	batch     the requests that go to one node together, as one run of the script
 //
 // Start with attempt.go, which is Redlock itself. Every other file adds one thing to it.
@@ -29,19 +29,10 @@ import (
 	"encoding/binary"
 	"io"
 	"time"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/nodeclock"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/timeline"
 )
-
-// Time is the time since some start, on a clock that never goes back and runs on during a suspend.
-type Time time.Duration
-
-// Never is later than any time that a program lives to see.
-const Never Time = 1 << 62
-
-// Add returns t + d, but no more than Never, so that a huge wait cannot wrap round into the past.
-func (t Time) Add(d time.Duration) Time { return min(t+Time(min(d, time.Duration(Never-1))), Never) }
-
-// Sub returns t - u.
-func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
 
 // Now is the time of an event.
 type Now struct {
@@ -51,9 +42,6 @@ type Now struct {
 	// Jumps counts the times that Wall has been seen to jump.
 	Jumps int
 }
-
-// MaxNodes lets a set of nodes fit in a nodeSet.
-const MaxNodes = 31
 
 type nodeSet uint32
 
@@ -106,7 +94,7 @@ type Core struct {
 
 	nodes []*node
 	// expiries end leases, and come before all other timers, so that no backlog delays them.
-	expiries, timers timerHeap
+	expiries, timers timeline.Timers[alarm]
 
 	// calls are under way, and leases may have keys. Close ends them all.
 	calls  roll[*Call]
@@ -128,9 +116,7 @@ func New(config Config, entropy io.Reader) *Core {
 	// Other slots may be in use beside this locker's, which only some of its nodes can tell.
 	c.cutOff = config.Cluster && !config.NoQuarantine
 	for i := range config.Nodes {
-		n := newNode(i)
-		n.upkeep.fire = func() { c.keepUp(n) }
-		c.nodes = append(c.nodes, n)
+		c.nodes = append(c.nodes, &node{index: i, clock: nodeclock.Clock{DriftFactor: config.DriftFactor}})
 	}
 	return c
 }

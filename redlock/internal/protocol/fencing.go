@@ -1,9 +1,9 @@
 package protocol
 
 import (
-	"math/bits"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -21,9 +21,6 @@ import (
 // ahead of the fastest node, and a new one at most one window behind the slowest. The
 // quarantine puts four windows between them, which leaves two for skew.
 
-// MaxToken is where Lua's numbers, and JSON's, stop being exact.
-const MaxToken = 1 << 53
-
 // tokenJitter keeps two names of one token mark from spoiling each other's later rounds in lockstep.
 // It is less than a round takes, so marks do not gain on the clocks.
 const tokenJitter = 32 * time.Microsecond
@@ -31,7 +28,7 @@ const tokenJitter = 32 * time.Microsecond
 // agreeOnToken passes the decided round r on, unless a quorum granted the key but disagreed
 // on the token. Then it asks again, for as long as the attempt can still become a lease.
 func (c *Core) agreeOnToken(a *acquisition, start Time, r *round, then func(*round)) {
-	if r.verdict != disagreed || !c.stillValid(start, a.TTL) {
+	if r.verdict != tally.Disagreed || !c.stillValid(start, a.TTL) {
 		then(r)
 		return
 	}
@@ -39,27 +36,8 @@ func (c *Core) agreeOnToken(a *acquisition, start Time, r *round, then func(*rou
 	if r.Op == script.Raise {
 		lead = min(c.now.Sub(start), script.TokenWindow(c.RejoinDelay))
 	}
-	next := c.acquireRound(a, start, script.Raise, nextProposal(r.replies, lead)+c.below(tokenJitter).Microseconds())
+	next := c.acquireRound(a, start, script.Raise, nextProposal(r.ballots, lead)+c.below(tokenJitter).Microseconds())
 	c.ask(a.call, next, func() { c.agreeOnToken(a, start, next, then) })
-}
-
-// agreedToken returns the number that a quorum of counting servers returned, or 0.
-func agreedToken(replies []reply) int64 {
-	for i := range replies {
-		if !replies[i].grants() {
-			continue
-		}
-		var servers uint32
-		for j := i; j < len(replies); j++ {
-			if replies[j].grants() && replies[j].value == replies[i].value {
-				servers |= 1 << replies[j].server
-			}
-		}
-		if bits.OnesCount32(servers) >= Quorum(len(replies)) {
-			return replies[i].value
-		}
-	}
-	return 0
 }
 
 // nextProposal follows a round in which a quorum granted different numbers.
@@ -68,13 +46,13 @@ func agreedToken(replies []reply) int64 {
 // Later rounds therefore skip that bound; a moving one would outrun a slow client forever.
 // A busy name with the same mark keeps it at the present, so with a lead the proposal
 // goes that far past the nodes' clocks. The caller keeps the lead within the window.
-func nextProposal(replies []reply, lead time.Duration) int64 {
+func nextProposal(ballots []tally.Ballot, lead time.Duration) int64 {
 	var proposal int64
-	for i := range replies {
-		if r := &replies[i]; r.grants() {
-			proposal = max(proposal, r.value+1)
+	for i := range ballots {
+		if r := &ballots[i]; r.Grants() {
+			proposal = max(proposal, r.Value+1)
 			if lead > 0 {
-				proposal = max(proposal, r.marker.Clock+lead.Microseconds())
+				proposal = max(proposal, r.Marker.Clock+lead.Microseconds())
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -24,7 +25,7 @@ import (
 type foundingStep uint8
 
 const (
-	foundingUnknown foundingStep = iota // more replies are needed
+	foundingUnknown foundingStep = iota // more ballots are needed
 	foundingImpossible
 	foundingSeal
 	foundingAdmit
@@ -34,27 +35,28 @@ const (
 // If not, obstacles has the nodes that stood in the way. Clients may race: they derive the
 // same roster, and each step can be repeated.
 func (c *Core) found(call *Call, vouched bool, then func(admitted bool, obstacles []Vote)) {
-	probe := c.newRound(script.Request{Op: script.Probe}, 0, func(replies []reply) verdict {
-		if step, _ := c.nextFoundingStep(replies, vouched); step == foundingUnknown {
-			return undecided
+	probe := c.newRound(script.Request{Op: script.Probe}, 0, tally.All)
+	probe.judge = func(ballots []tally.Ballot) tally.Verdict {
+		if step, _ := c.nextFoundingStep(ballots, vouched); step == foundingUnknown {
+			return tally.Undecided
 		}
-		return won
-	})
+		return tally.Won
+	}
 	giveUp := func() {
 		then(false, slices.DeleteFunc(c.votes(probe), func(v Vote) bool { return !v.Outcome.Fails() }))
 	}
 	admit := func(roster *script.Roster) {
 		// Waiting for all, not for a quorum, lets the fleet lose any minority a moment later.
-		c.ask(call, c.newRound(script.Request{Op: script.Admit, Roster: roster}, 0, judgeReachable), func() { then(true, nil) })
+		c.ask(call, c.newRound(script.Request{Op: script.Admit, Roster: roster}, 0, tally.Reachable), func() { then(true, nil) })
 	}
 	c.ask(call, probe, func() {
-		switch step, roster := c.nextFoundingStep(probe.replies, vouched); step {
+		switch step, roster := c.nextFoundingStep(probe.ballots, vouched); step {
 		case foundingAdmit:
 			admit(roster)
 		case foundingSeal:
-			seal := c.newRound(script.Request{Op: script.Seal, Roster: roster}, 0, judgeAll)
+			seal := c.newRound(script.Request{Op: script.Seal, Roster: roster}, 0, tally.All)
 			c.ask(call, seal, func() {
-				if seal.verdict == won {
+				if seal.verdict == tally.Won {
 					admit(roster)
 				} else {
 					giveUp()
@@ -66,21 +68,21 @@ func (c *Core) found(call *Call, vouched bool, then func(admitted bool, obstacle
 	})
 }
 
-// nextFoundingStep reads the replies to a probe. It returns the roster that the step is about.
-func (c *Config) nextFoundingStep(replies []reply, vouched bool) (foundingStep, *script.Roster) {
+// nextFoundingStep reads the ballots to a probe. It returns the roster that the step is about.
+func (c *Config) nextFoundingStep(ballots []tally.Ballot, vouched bool) (foundingStep, *script.Roster) {
 	var ids []string
 	waiting, keptAll := false, 0
-	for i := range replies {
-		switch r := &replies[i]; {
-		case r.answer == pending:
+	for i := range ballots {
+		switch r := &ballots[i]; {
+		case r.Answer == tally.Pending:
 			waiting = true
-		case r.answer == script.Failed:
-		case r.marker.Admitted && r.marker.Size == c.Nodes:
+		case r.Answer == script.Failed:
+		case r.Marker.Admitted && r.Marker.Size == c.Nodes:
 			// Somebody saw all N sealed, and may have died before admitting the rest.
-			return foundingAdmit, &script.Roster{Hash: r.marker.Roster}
-		case int(r.server) == i:
-			ids = append(ids, r.marker.ID)
-			if r.marker.KeptAll {
+			return foundingAdmit, &script.Roster{Hash: r.Marker.Roster}
+		case int(r.Server) == i:
+			ids = append(ids, r.Marker.ID)
+			if r.Marker.KeptAll {
 				keptAll++
 			}
 		}
@@ -89,10 +91,10 @@ func (c *Config) nextFoundingStep(replies []reply, vouched bool) (foundingStep, 
 		return foundingUnknown, nil
 	}
 	roster := rosterOf(ids)
-	if !vouched && keptAll < Quorum(c.Nodes) {
+	if !vouched && keptAll < tally.Quorum(c.Nodes) {
 		return foundingImpossible, nil
 	}
-	if len(ids) < c.Nodes || slices.ContainsFunc(replies, func(r reply) bool { return r.marker.Roster != roster.Hash && !r.marker.New }) {
+	if len(ids) < c.Nodes || slices.ContainsFunc(ballots, func(r tally.Ballot) bool { return r.Marker.Roster != roster.Hash && !r.Marker.New }) {
 		return foundingImpossible, nil
 	}
 	return foundingSeal, roster
@@ -103,24 +105,24 @@ func rosterOf(ids []string) *script.Roster {
 	return &script.Roster{Hash: hex.EncodeToString(sum[:12]), IDs: ids}
 }
 
-// mayFound reports whether founding could end the quarantine of a node in replies.
-func (c *Config) mayFound(replies []reply) bool {
-	return !c.Strict && slices.ContainsFunc(replies, func(r reply) bool {
-		return r.marker != nil && !r.counts && (r.marker.New && r.marker.KeptAll || r.marker.Roster != "" && !r.marker.Admitted)
+// mayFound reports whether founding could end the quarantine of a node in ballots.
+func (c *Config) mayFound(ballots []tally.Ballot) bool {
+	return !c.Strict && slices.ContainsFunc(ballots, func(r tally.Ballot) bool {
+		return r.Marker != nil && !r.Counts && (r.Marker.New && r.Marker.KeptAll || r.Marker.Roster != "" && !r.Marker.Admitted)
 	})
 }
 
 // WouldAdmit says of each node whether the next acquire would admit it to a new fleet.
 // A node that did not answer has a nil marker.
 func (c *Config) WouldAdmit(markers []*script.Marker) []bool {
-	replies := make([]reply, len(markers))
+	ballots := make([]tally.Ballot, len(markers))
 	for i, m := range markers {
-		replies[i].answer = script.Failed
+		ballots[i].Answer = script.Failed
 		if m != nil {
-			replies[i] = reply{answer: script.Yes, marker: m, server: serverOf(replies, i, m)}
+			ballots[i] = tally.Ballot{Answer: script.Yes, Marker: m, Server: tally.ServerOf(ballots, i, m)}
 		}
 	}
-	step, roster := c.nextFoundingStep(replies, false)
+	step, roster := c.nextFoundingStep(ballots, false)
 	admits := make([]bool, len(markers))
 	for i, m := range markers {
 		admits[i] = !c.Strict && m != nil && (step == foundingSeal || step == foundingAdmit && m.Roster == roster.Hash)
@@ -134,10 +136,10 @@ func (c *Core) Init(now Now, call *Call) {
 		return
 	}
 	check := func(bool, []Vote) {
-		r := c.newRound(script.Request{Op: script.Probe}, 1, judgeAll)
+		r := c.newRound(script.Request{Op: script.Probe}, 1, tally.All)
 		c.ask(call, r, func() {
-			if count(r.replies).voters < c.Nodes {
-				r.verdict = noQuorum
+			if tally.Count(r.ballots).Voters < c.Nodes {
+				r.verdict = tally.NoQuorum
 			}
 			c.finish(call, c.failureUnlessWon(r))
 		})

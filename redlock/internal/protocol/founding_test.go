@@ -8,22 +8,23 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
 	states := []string{"new", "sealed", "admitted", "used", "foreign", "resized", "down", "silent", "duplicate"}
-	kinds := make([]reply, len(states))
+	kinds := make([]tally.Ballot, len(states))
 	for i := range kinds {
-		kinds[i].value = int64(i)
+		kinds[i].Value = int64(i)
 	}
 	for n := 1; n <= 4; n++ {
 		c := defaults(n)
 		roster := rosterOf([]string{"3", "2", "1", "0"}[4-n:]).Hash
-		eachCombination(n, kinds, func(picks []reply) {
-			replies, names := make([]reply, n), make([]string, n)
+		eachCombination(n, kinds, func(picks []tally.Ballot) {
+			replies, names := make([]tally.Ballot, n), make([]string, n)
 			for i, pick := range picks {
-				names[i] = states[pick.value]
+				names[i] = states[pick.Value]
 				replies[i] = nodeIn(names[i], i, n, roster)
 			}
 			want := foundingImpossible
@@ -45,9 +46,9 @@ func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
 	}
 }
 
-func nodeIn(state string, i, size int, roster string) reply {
+func nodeIn(state string, i, size int, roster string) tally.Ballot {
 	m := &script.Marker{Stamp: &script.Stamp{ID: strconv.Itoa(i), New: state == "new" || state == "duplicate"}}
-	r := reply{answer: script.Yes, server: uint8(i), marker: m}
+	r := tally.Ballot{Answer: script.Yes, Server: uint8(i), Marker: m}
 	switch state {
 	case "new", "used":
 	case "sealed":
@@ -59,11 +60,11 @@ func nodeIn(state string, i, size int, roster string) reply {
 	case "resized":
 		m.Roster, m.Size, m.Admitted = "other", size+1, true
 	case "down":
-		return reply{answer: script.Failed}
+		return tally.Ballot{Answer: script.Failed}
 	case "silent":
-		return reply{}
+		return tally.Ballot{}
 	case "duplicate":
-		r.server = 0
+		r.Server = 0
 	default:
 		panic("no state " + state)
 	}
@@ -85,4 +86,22 @@ func TestNobodyIsAdmittedUnlessAllAreSealed(t *testing.T) {
 		assert.Len(t, n.all(script.Seal), 1)
 		assert.Empty(t, n.all(script.Admit))
 	}
+}
+
+// eachCombination calls fn with every way to give n distinct servers a reply from kinds.
+func eachCombination(n int, kinds []tally.Ballot, fn func([]tally.Ballot)) {
+	ballots := make([]tally.Ballot, n)
+	var fill func(int)
+	fill = func(i int) {
+		if i == n {
+			fn(ballots)
+			return
+		}
+		for _, kind := range kinds {
+			ballots[i] = kind
+			ballots[i].Server = uint8(i)
+			fill(i + 1)
+		}
+	}
+	fill(0)
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -21,18 +23,18 @@ import (
 
 // HandOver ends the lease but leaves its keys. It reports false if the lease was already
 // over. The caller fills in the handle's name.
-func (c *Core) HandOver(now Now, s *Lease) (Handle, bool) {
+func (c *Core) HandOver(now Now, s *Lease) (handle.Handle, bool) {
 	if c.at(now); !c.holding(s) {
-		return Handle{}, false
+		return handle.Handle{}, false
 	}
-	h := Handle{Token: s.Token, TTL: s.TTL, Value: s.value.text}
+	h := handle.Handle{Token: s.Token, TTL: s.TTL, Value: s.value.text}
 	for _, n := range c.nodes {
-		if k := &n.clock; s.keepers.has(n.index) && k.stamp.ID == n.stamp.ID && len(h.Deadlines) < maxDeadlines {
-			h.Deadlines = append(h.Deadlines, Deadline{Stamp: stampSum(k.stamp), At: c.atLeast(k, s.End)})
+		if k := &n.clock; s.keepers.has(n.index) && k.Stamp().ID == n.stamp.ID && len(h.Deadlines) < handle.MaxDeadlines {
+			h.Deadlines = append(h.Deadlines, handle.Deadline{Stamp: handle.StampSum(k.Stamp()), At: k.AtLeast(s.End)})
 		}
 	}
 	if h.Deadlines == nil {
-		h.Deadlines = []Deadline{{}} // every node has forgotten the lease, so the handle works nowhere
+		h.Deadlines = []handle.Deadline{{}} // every node has forgotten the lease, so the handle works nowhere
 	}
 	if c.giveBack(s, HandedOver); s.ticket != 0 { // no release will take it out of the line
 		c.sendAndForget(c.releaseRound(c.newValue(s.value.key, ""), script.Release, s.ticket, 0))
@@ -41,35 +43,35 @@ func (c *Core) HandOver(now Now, s *Lease) (Handle, bool) {
 }
 
 // Resume continues the lease on key that h stands for. It does not wait.
-func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOptions) {
+func (c *Core) Resume(now Now, call *Call, key string, h handle.Handle, options LeaseOptions) {
 	if !c.beginAcquiring(now, call) {
 		return
 	}
 	v := c.newValue(key, options.Owner)
 	v.askedAgain = ^nodeSet(0) // a won resume goes on to every node, and the release must follow
-	var r *round
-	r = c.newRound(v.request(script.Resume), options.TTL, func(replies []reply) verdict {
-		for i := range replies {
-			if got := &replies[i]; got.answer == script.Yes {
-				if left, known := h.timeLeft(got.marker); known && left <= 0 {
-					got.answer = script.Used // it has revoked the sender's value, but too late to count
+	r := c.newRound(v.request(script.Resume), options.TTL, tally.Holding)
+	r.judge = func(ballots []tally.Ballot) tally.Verdict {
+		for i := range ballots {
+			if got := &ballots[i]; got.Answer == script.Yes {
+				if left, known := h.TimeLeft(got.Marker); known && left <= 0 {
+					got.Answer = script.Used // it has revoked the sender's value, but too late to count
 				}
 			}
 		}
-		v := judgeHolding(replies)
-		if v != won || c.now < c.sendersVotesEnd(h, r) {
+		v := tally.Decide(tally.Holding, ballots, false)
+		if v != tally.Won || c.now < c.sendersVotesEnd(h, r) {
 			return v
 		}
-		named := slices.Clone(replies)
+		named := slices.Clone(ballots)
 		for i := range named {
-			if got := &named[i]; got.answer == script.Yes {
-				if _, known := h.timeLeft(got.marker); !known {
-					got.answer = script.No
+			if got := &named[i]; got.Answer == script.Yes {
+				if _, known := h.TimeLeft(got.Marker); !known {
+					got.Answer = script.No
 				}
 			}
 		}
-		return judgeHolding(named)
-	})
+		return tally.Decide(tally.Holding, named, false)
+	}
 	r.Token, r.end = h.Token, c.ValidUntil(c.now, options.TTL)
 	r.value, r.TTL, r.Sender = v, options.TTL, &script.Sender{Value: h.Value, Revocation: c.revocation(h)}
 
@@ -93,15 +95,15 @@ func (c *Core) Resume(now Now, call *Call, key string, h Handle, options LeaseOp
 }
 
 func hopsOf(r *round) (hops int) {
-	for i := range r.replies {
-		hops = max(hops, int(r.replies[i].value))
+	for i := range r.ballots {
+		hops = max(hops, int(r.ballots[i].Value))
 	}
 	return hops
 }
 
 // sendersVotesEnd is the least that the sender's ValidUntil can have been: a vote is good for
 // at least half the rejoin delay.
-func (c *Core) sendersVotesEnd(h Handle, r *round) Time {
+func (c *Core) sendersVotesEnd(h handle.Handle, r *round) Time {
 	if c.NoQuarantine {
 		return Never
 	}
@@ -109,11 +111,11 @@ func (c *Core) sendersVotesEnd(h Handle, r *round) Time {
 }
 
 // handleEnd is the sender's End on this locker's clock, or earlier.
-func (c *Core) handleEnd(h Handle, r *round) Time {
+func (c *Core) handleEnd(h handle.Handle, r *round) Time {
 	var most time.Duration
-	for i := range r.replies {
-		if got := &r.replies[i]; got.grants() {
-			left, _ := h.timeLeft(got.marker)
+	for i := range r.ballots {
+		if got := &r.ballots[i]; got.Grants() {
+			left, _ := h.TimeLeft(got.Marker)
 			most = max(most, left)
 		}
 	}
@@ -122,7 +124,7 @@ func (c *Core) handleEnd(h Handle, r *round) Time {
 
 // revocation outlasts the handle. One of the first kind may have been stamped by a late
 // grant, on a clock that is ahead.
-func (c *Core) revocation(h Handle) time.Duration {
+func (c *Core) revocation(h handle.Handle) time.Duration {
 	if h.Deadlines == nil {
 		return 2*h.TTL + c.RejoinDelay
 	}
@@ -132,8 +134,8 @@ func (c *Core) revocation(h Handle) time.Duration {
 // rollBackResume frees the keys that a failed resume took, but only if the handle is dead.
 // Otherwise another holder could get in on them, and the handle be resumed after it on the rest.
 func (c *Core) rollBackResume(r *round) {
-	revoked := slices.DeleteFunc(slices.Clone(r.replies), func(got reply) bool { return got.answer != script.Yes && got.answer != script.Used })
-	if r.value.over = true; len(revoked) > c.Nodes-Quorum(c.Nodes) {
+	revoked := slices.DeleteFunc(slices.Clone(r.ballots), func(got tally.Ballot) bool { return got.Answer != script.Yes && got.Answer != script.Used })
+	if r.value.over = true; len(revoked) > c.Nodes-tally.Quorum(c.Nodes) {
 		c.sendAndForget(c.releaseRound(r.value, script.Release, 0, r.TTL))
 	}
 }

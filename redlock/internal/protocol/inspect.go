@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -16,11 +17,11 @@ type Sighting struct {
 	Forgetful bool
 }
 
-func (r *reply) forgetful() bool { return r.marker != nil && !r.counts && !r.marker.KeptAll }
+func forgetful(r *tally.Ballot) bool { return r.Marker != nil && !r.Counts && !r.Marker.KeptAll }
 
 // look asks every node what it stores about key. It writes nothing, not even a marker.
 func (c *Core) look(call *Call, key string, then func(*round)) {
-	r := c.newRound(script.Request{Op: script.Inspect, Key: key}, 0, judgeAll)
+	r := c.newRound(script.Request{Op: script.Inspect, Key: key}, 0, tally.All)
 	r.sightings = make([]*script.Sighting, c.Nodes)
 	c.ask(call, r, func() { then(r) })
 }
@@ -34,10 +35,10 @@ func (c *Core) Inspect(now Now, call *Call, key string) {
 		for i, vote := range c.votes(r) {
 			s := Sighting{Vote: vote}
 			// Two slots of one master vote once, but each has keys of its own to show.
-			if !vote.Outcome.Fails() || vote.Outcome == Duplicate && r.replies[i].marker.ID != r.replies[vote.Twin].marker.ID {
+			if !vote.Outcome.Fails() || vote.Outcome == Duplicate && r.ballots[i].Marker.ID != r.ballots[vote.Twin].Marker.ID {
 				s.Stored = r.sightings[i]
 			}
-			s.Forgetful = r.replies[i].forgetful()
+			s.Forgetful = forgetful(&r.ballots[i])
 			call.Sightings = append(call.Sightings, s)
 		}
 		c.finish(call, nil)
@@ -50,7 +51,7 @@ func (c *Core) ForceRelease(now Now, call *Call, key string, atLeast time.Durati
 		return
 	}
 	c.look(call, key, func(found *round) {
-		if judgeDelivery(found.replies) != won {
+		if tally.Decide(tally.Delivery, found.ballots, false) != tally.Won {
 			c.finish(call, c.failure(found))
 			return
 		}
@@ -64,7 +65,7 @@ func (c *Core) ForceRelease(now Now, call *Call, key string, atLeast time.Durati
 				return
 			case s.Held:
 				digests, atLeast = append(digests, s.Digest), max(atLeast, s.Left)
-			case found.replies[i].forgetful():
+			case forgetful(&found.ballots[i]):
 				digests = append(digests, "") // a holder could still reclaim it
 			}
 		}
@@ -78,9 +79,9 @@ func (c *Core) revoke(call *Call, key string, digests []string, ttl time.Duratio
 		c.finish(call, nil)
 		return
 	}
-	r := c.newRound(script.Request{Op: script.Revoke, Key: key, Value: digests[0], TTL: ttl}, 0, judgeAll)
+	r := c.newRound(script.Request{Op: script.Revoke, Key: key, Value: digests[0], TTL: ttl}, 0, tally.All)
 	c.ask(call, r, func() {
-		if judgeDelivery(r.replies) != won {
+		if tally.Decide(tally.Delivery, r.ballots, false) != tally.Won {
 			c.finish(call, c.failure(r))
 			return
 		}

@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -75,7 +76,6 @@ const settleTime = 100 * time.Millisecond
 // newLease starts s as the outcome of a call, from the won round r of an attempt that began at start.
 func (c *Core) newLease(call *Call, s *Lease, start Time, r *round) {
 	call.Lease, s.Start, s.called = s, start, call.Began
-	s.expiry.fire = func() { c.expired(s) }
 	c.leases.add(s)
 	c.takeVotes(s, start, r)
 	if s.ticket != 0 {
@@ -93,23 +93,23 @@ func (c *Core) takeVotes(s *Lease, start Time, r *round) {
 	}
 	if until := r.validUntil(); until > s.ValidUntil {
 		s.confirmed, s.ValidUntil, s.voters = start, until, 0
-		c.expiries.set(&s.expiry, s.LapsesAt())
+		c.expiries.Set(&s.expiry, s.LapsesAt(), leaseExpires{s})
 	}
 	s.Trouble, r.lease = nil, s
-	for i := range r.replies {
-		c.takeVote(s, r, i, &r.replies[i])
+	for i := range r.ballots {
+		c.takeVote(s, r, i, &r.ballots[i])
 	}
 	c.planRenewal(s, max(s.confirmed, start).Add(s.span()/3))
 }
 
-func (c *Core) takeVote(s *Lease, r *round, node int, vote *reply) {
-	if !vote.grants() {
+func (c *Core) takeVote(s *Lease, r *round, node int, vote *tally.Ballot) {
+	if !vote.Grants() {
 		return
 	}
-	if min(r.end, vote.goodUntil) >= s.ValidUntil {
+	if min(r.end, vote.GoodUntil) >= s.ValidUntil {
 		s.voters |= only(node)
 	}
-	if stamp := c.nodes[node].stamp; r.end >= s.End && stamp != nil && stamp.ID == vote.marker.ID {
+	if stamp := c.nodes[node].stamp; r.end >= s.End && stamp != nil && stamp.ID == vote.Marker.ID {
 		s.keepers |= only(node)
 	}
 }
@@ -138,7 +138,7 @@ func (c *Core) holding(s *Lease) bool {
 // have stopped yet, and it was promised that nobody enters before its last ValidUntil.
 func (c *Core) lose(s *Lease, how State) {
 	c.end(s, how)
-	c.expiries.set(&s.expiry, c.now.Add(s.TTL))
+	c.expiries.Set(&s.expiry, c.now.Add(s.TTL), leaseExpires{s})
 }
 
 func (c *Core) expired(s *Lease) {
@@ -154,8 +154,8 @@ func (c *Core) expired(s *Lease) {
 // another batch, so the lease is over before any of its keys is deleted.
 func (c *Core) end(s *Lease, state State) {
 	s.State, s.renewal, s.value.over = state, nil, true
-	c.expiries.stop(&s.expiry)
-	c.timers.stop(&s.renew)
+	c.expiries.Stop(&s.expiry)
+	c.timers.Stop(&s.renew)
 	kind := EventLost
 	if !state.Lost() {
 		kind = EventReleased
@@ -173,7 +173,7 @@ func (c *Core) giveBack(s *Lease, state State) bool {
 	}
 	hadKeys := s.index != 0
 	s.ValidUntil = min(s.ValidUntil, c.now)
-	c.expiries.stop(&s.expiry)
+	c.expiries.Stop(&s.expiry)
 	c.leases.remove(s)
 	return hadKeys
 }

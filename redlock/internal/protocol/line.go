@@ -64,8 +64,7 @@ func (c *Core) quitLine(a *acquisition, acquired bool) {
 	case acquired:
 		// The release will take its ticket along. The timer is for a long hold.
 		q.head, q.reason, next.ticket, next.behindHolder = next, heldHere, next.arrival, true
-		next.pause.fire = func() { c.wake(next) }
-		c.timers.set(&next.pause, c.now.Add(firstPoll))
+		c.timers.Set(&next.pause, c.now.Add(firstPoll), pauseOver{next})
 	default:
 		q.head, next.ticket = next, next.arrival
 		c.wake(next)

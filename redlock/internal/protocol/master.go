@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -61,7 +62,7 @@ func (c *Core) Confirmed(now Now, node int, answer script.Confirmation) {
 		n.master.confirmedAt = 0
 	}
 	if !c.hasMaster(n) {
-		c.noteFailure(n, answer.Failure)
+		n.pace.Fail(c.now, answer.Failure)
 		c.failWhatNeedsMaster(n, answer.Failure)
 	}
 	c.visitSoon(n, answer.Failure)
@@ -69,18 +70,7 @@ func (c *Core) Confirmed(now Now, node int, answer script.Confirmation) {
 }
 
 func (c *Core) failWhatNeedsMaster(n *node, failure *script.Failure) {
-	var failed []*round
-	for q, queue := range n.queues {
-		n.queues[q] = nil
-		for _, r := range queue {
-			if r.Op.NeedsMaster() {
-				failed = append(failed, r)
-			} else {
-				n.queues[q] = append(n.queues[q], r)
-			}
-		}
-	}
-	for _, r := range failed {
+	for _, r := range n.queues.Remove(func(r *round) bool { return r.Op.NeedsMaster() }) {
 		c.record(r, n.index, script.Reply{Answer: script.Failed, Failure: failure}, nil)
 	}
 }
@@ -91,7 +81,7 @@ func (c *Core) missedMaster(n *node, b *Batch) {
 		return // a newer confirmation has come meanwhile
 	}
 	if n.master.missed && b.confirmedAt != 0 {
-		c.noteFailure(n, otherServer) // which also keeps the next try from following at once
+		n.pace.Fail(c.now, otherServer) // which also keeps the next try from following at once
 	}
 	n.master.confirmedAt, n.master.missed = 0, true
 }
@@ -108,7 +98,7 @@ func (c *Core) idleTime() time.Duration { return max(minIdle, min(c.RejoinDelay/
 // keepUp runs for each node from a locker's first acquire until it closes. A quarantine runs
 // from first contact, so a node that may have come back is touched before it is needed.
 func (c *Core) keepUp(n *node) {
-	c.timers.set(&n.upkeep, c.now.Add(c.idleTime()))
+	c.timers.Set(&n.upkeep, c.now.Add(c.idleTime()), upkeepDue{n})
 	c.confirm(n)
 	c.visit(n)
 }
@@ -116,7 +106,7 @@ func (c *Core) keepUp(n *node) {
 // visit has the node check itself, remember the locker's settings and sweep its ledger. A locker
 // that reaches no quorum only probes: its settings may be the wrong ones.
 func (c *Core) visit(n *node) {
-	if !n.upkeep.isSet() {
+	if !n.upkeep.IsSet() {
 		return
 	}
 	r := c.probeRound()
@@ -128,13 +118,13 @@ func (c *Core) visit(n *node) {
 
 func (c *Core) visitSoon(n *node, failure *script.Failure) {
 	soon := c.now.Add(retryAfter)
-	if n.upkeep.isSet() && soon < n.upkeep.due && (failure == nil || !failure.Incurable) {
-		c.timers.set(&n.upkeep, soon)
+	if n.upkeep.IsSet() && soon < n.upkeep.Due() && (failure == nil || !failure.Incurable) {
+		c.timers.Set(&n.upkeep, soon, upkeepDue{n})
 	}
 }
 
 func (c *Core) probeRound() *round {
-	r := c.newRound(script.Request{Op: script.Probe}, 0, judgeFirst)
+	r := c.newRound(script.Request{Op: script.Probe}, 0, tally.First)
 	c.abandon(r)
 	return r
 }

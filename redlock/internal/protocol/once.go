@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -11,31 +12,8 @@ import (
 // A job that has succeeded leaves a record on the nodes, and one record anywhere stops the
 // next caller, who copies it to the nodes that lack it.
 
-// judgeOnce hears every node before it fails for want of a quorum: a record needs none.
-func judgeOnce(replies []reply) verdict { return unlessOthersMayKnow(judgeAcquire(replies), replies) }
-
-// judgeFirstLook is judgeOnce for the probe of a locker that was cut off.
-func judgeFirstLook(replies []reply) verdict {
-	return unlessOthersMayKnow(judgeReach(replies), replies)
-}
-
-func unlessOthersMayKnow(v verdict, replies []reply) verdict {
-	if v == noQuorum && count(replies).pending > 0 {
-		return undecided
-	}
-	return v
-}
-
-// judgeSecondLook hears every node before it lets a job run: the only record may be on the slowest.
-func judgeSecondLook(replies []reply) verdict {
-	if t := count(replies); !t.done && t.pending > 0 {
-		return undecided
-	}
-	return judgeReach(replies)
-}
-
-func (c *Core) findRound(a *acquisition, patient judge) *round {
-	r := c.newRound(script.Request{Op: script.Find, Key: a.key}, a.TTL, judgeReach)
+func (c *Core) findRound(a *acquisition, patient tally.Rule) *round {
+	r := c.newRound(script.Request{Op: script.Find, Key: a.key}, a.TTL, tally.Reach)
 	c.hearAll(r, patient, a.TTL/3)
 	if a.Period > 0 {
 		// A run's record lasts a period from its call, and stops the calls of the next half period.
@@ -50,17 +28,17 @@ func (c *Core) findRound(a *acquisition, patient judge) *round {
 func (c *Core) lookForRecord(a *acquisition, first *round, then func(*round)) func(*round) {
 	if a.Once {
 		first.Op = script.Once
-		c.hearAll(first, judgeOnce, a.TTL/3)
+		c.hearAll(first, tally.AcquireJob, a.TTL/3)
 	}
 	return func(vote *round) {
-		if vote.verdict != won {
+		if vote.verdict != tally.Won {
 			then(vote)
 			return
 		}
-		look := c.findRound(a, judgeSecondLook)
+		look := c.findRound(a, tally.SecondLook)
 		look.insists = true
 		c.ask(a.call, look, func() {
-			if look.verdict == won {
+			if look.verdict == tally.Won {
 				then(vote)
 			} else {
 				then(look)
@@ -119,10 +97,10 @@ func (c *Core) Repair(now Now, call *Call, key string) {
 			return
 		}
 		r := c.copyRecord(c.releaseRound(c.newValue(key, ""), script.Release, 0, 0), found)
-		r.judge = judgeAll
+		r.rule = tally.All
 		c.ask(call, r, func() {
-			for i := range r.replies {
-				if lack.has(i) && r.replies[i].answer == script.Yes {
+			for i := range r.ballots {
+				if lack.has(i) && r.ballots[i].Answer == script.Yes {
 					call.Count++
 				}
 			}
@@ -136,7 +114,7 @@ func (c *Core) Forget(now Now, call *Call, key string) {
 	if !c.begin(now, call) {
 		return
 	}
-	r := c.newRound(script.Request{Op: script.Forget, Key: key}, 0, judgeAll)
+	r := c.newRound(script.Request{Op: script.Forget, Key: key}, 0, tally.All)
 	r.deadline = r.sendBy
 	c.ask(call, r, func() { c.finish(call, c.failureUnlessWon(r)) })
 }

@@ -1,20 +1,24 @@
 package protocol
 
-import "time"
+import (
+	"time"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
+)
 
 // What the API needs to build DoAll, permits and List from plain locks.
 
 // Peek is [Core.Inspect] that ends once a quorum has answered. What it sees is a hint.
-func (c *Core) Peek(now Now, call *Call, key string) { c.inspectUntil(now, call, key, judgeDelivery) }
+func (c *Core) Peek(now Now, call *Call, key string) { c.inspectUntil(now, call, key, tally.Delivery) }
 
 // Survey is [Core.Inspect] for one name of many: it does not wait again for a node that is failing.
 func (c *Core) Survey(now Now, call *Call, key string) {
-	c.inspectUntil(now, call, key, judgeReachable)
+	c.inspectUntil(now, call, key, tally.Reachable)
 }
 
-func (c *Core) inspectUntil(now Now, call *Call, key string, enough judge) {
+func (c *Core) inspectUntil(now Now, call *Call, key string, enough tally.Rule) {
 	if c.Inspect(now, call, key); call.underWay() {
-		call.round.judge = enough
+		call.round.rule = enough
 	}
 }
 
@@ -23,7 +27,7 @@ func (c *Core) inspectUntil(now Now, call *Call, key string, enough judge) {
 func (c *Core) BeginHold(now Now, s *Lease, noRenewal bool, maxHold time.Duration) {
 	c.at(now)
 	s.Start, s.NoRenewal, s.MaxHold = s.confirmed, noRenewal, maxHold
-	if s.renew.isSet() {
-		c.planRenewal(s, s.renew.due)
+	if s.renew.IsSet() {
+		c.planRenewal(s, s.renew.Due())
 	}
 }

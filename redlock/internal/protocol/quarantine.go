@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -19,29 +20,19 @@ type source struct {
 }
 
 // weigh turns node i's answer into its part in a round. It is the only way to a vote.
-func (c *Core) weigh(r *round, i int, from script.Reply, at *source) reply {
-	got := reply{answer: from.Answer, value: from.Value, failure: from.Failure, server: uint8(i)}
+func (c *Core) weigh(r *round, i int, from script.Reply, at *source) tally.Ballot {
+	got := tally.Ballot{Answer: from.Answer, Value: from.Value, Failure: from.Failure, Server: uint8(i)}
 	if at == nil {
 		return got
 	}
 	if from.Answer == script.Failed {
-		got.vetoes = at.marker.OtherSlots
+		got.Vetoes = at.marker.OtherSlots
 		return got
 	}
-	got.marker, got.goodUntil = at.marker, c.voteEnd(min(r.origin, at.confirmedAt))
-	got.counts = at.marker.Quarantine == 0 || c.reclaimed(r, i, from)
-	got.server = serverOf(r.replies, i, at.marker)
+	got.Marker, got.GoodUntil = at.marker, c.voteEnd(min(r.origin, at.confirmedAt))
+	got.Counts = at.marker.Quarantine == 0 || c.reclaimed(r, i, from)
+	got.Server = tally.ServerOf(r.ballots, i, at.marker)
 	return got
-}
-
-// serverOf returns the first node whose reply is from the same server as node i's marker.
-func serverOf(replies []reply, i int, m *script.Marker) uint8 {
-	for j := range replies {
-		if other := replies[j].marker; other != nil && SameServer(m, other) {
-			return replies[j].server
-		}
-	}
-	return uint8(i)
 }
 
 // voteEnd is how long a vote can be relied on. A node that forgets it stays out for no longer.
@@ -58,13 +49,9 @@ func (c *Core) reclaimed(r *round, i int, from script.Reply) bool {
 	return r.Op == script.Renew && from.Value == script.Reclaimed && c.now < r.reclaimBy && !c.nodes[i].replaceable
 }
 
-// SameServer also looks at run_id: two databases of a server, or two slots of a Cluster's
-// master, have a marker each, but die together.
-func SameServer(a, b *script.Marker) bool { return a.ID == b.ID || a.Run != "" && a.Run == b.Run }
-
 // noteMarker follows every reply that has one.
 func (c *Core) noteMarker(n *node, b *Batch, m *script.Marker) {
-	c.readClock(&n.clock, m, b.sent)
+	n.clock.Read(m, b.flight.Sent, c.now)
 	if m.Stamp == b.Seen {
 		return
 	}

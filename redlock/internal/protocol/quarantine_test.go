@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -54,14 +55,14 @@ func TestAVoteEndsARejoinDelayAfterItsMasterWasConfirmed(t *testing.T) {
 }
 
 func TestServersAreToldApartByMarkerAndByProcess(t *testing.T) {
-	first := []reply{{marker: &script.Marker{Stamp: &script.Stamp{ID: "a", Run: "x"}}}, {}}
+	first := []tally.Ballot{{Marker: &script.Marker{Stamp: &script.Stamp{ID: "a", Run: "x"}}}, {}}
 	for other, want := range map[script.Stamp]uint8{
 		{ID: "a"}:           0, // under two names
 		{ID: "b", Run: "x"}: 0, // as two databases
 		{ID: "b", Run: "y"}: 1,
 		{ID: "b"}:           1,
 	} {
-		assert.Equal(t, want, serverOf(first, 1, &script.Marker{Stamp: &other}), "%+v", other)
+		assert.Equal(t, want, tally.ServerOf(first, 1, &script.Marker{Stamp: &other}), "%+v", other)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -28,7 +29,7 @@ func TestADeleteOutlastsAnOutage(t *testing.T) {
 	g.fleet[0].down = true
 	g.release(s)
 	g.sleep(5 * time.Second)
-	assert.LessOrEqual(t, g.fleet[0].calls, 2+int(5*time.Second/failurePause))
+	assert.LessOrEqual(t, g.fleet[0].calls, 2+int(5*time.Second/outbox.FailurePause))
 	g.fleet[0].down = false
 	g.sleep(time.Second)
 	assert.Equal(t, "acquire release", g.fleet[0].ops())
@@ -44,7 +45,7 @@ func TestAHungNodeCostsNoTimeAndBoundedMemory(t *testing.T) {
 		g.release(g.granted(g.try(strconv.Itoa(i), LeaseOptions{})))
 	}
 	assert.Equal(t, cycles*2*ms, g.since(start))
-	assert.LessOrEqual(t, g.nodes[0].queued(), minTidy)
+	assert.LessOrEqual(t, g.nodes[0].queues.Len(), outbox.MinTidy)
 }
 
 func TestRequestsThatWaitTogetherShareACall(t *testing.T) {
@@ -81,13 +82,13 @@ func TestAFloodOfAcquiresGoesBehindRenewalsAndReleases(t *testing.T) {
 	g.sleep(ms)
 	n := g.fleet[0]
 	n.ran = nil
-	for i := range 4 * maxBatch {
+	for i := range 4 * outbox.MaxBatch {
 		g.start(strconv.Itoa(i), LeaseOptions{})
 	}
 	g.begin(g.Release, given)
 	g.begin(g.Extend, kept)
 	g.sleep(ms)
-	require.Len(t, n.ran, 2+4*maxBatch)
+	require.Len(t, n.ran, 2+4*outbox.MaxBatch)
 	assert.Equal(t, []script.Op{script.Renew, script.Release}, []script.Op{n.ran[0].Op, n.ran[1].Op})
 }
 

@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -24,13 +25,10 @@ func (s *Lease) span() time.Duration { return s.ValidUntil.Sub(s.confirmed) }
 
 func (c *Core) planRenewal(s *Lease, at Time) {
 	if !c.extendsAt(s, at) && s.ValidUntil >= s.End {
-		c.timers.stop(&s.renew)
+		c.timers.Stop(&s.renew)
 		return
 	}
-	if s.renew.fire == nil {
-		s.renew.fire = func() { c.renew(s) }
-	}
-	c.timers.set(&s.renew, at)
+	c.timers.Set(&s.renew, at, renewalDue{s})
 }
 
 // renew starts an automatic renewal, and plans another in case this one hangs.
@@ -45,7 +43,7 @@ func (c *Core) renew(s *Lease) {
 		s.Trouble = c.failure(earlier) // for the error that a lapse would give
 		// The next starts beside it, and either may succeed. But one that has yet to leave
 		// the queues gets no company: that would feed the overload.
-		if earlier.sent < Quorum(c.Nodes) {
+		if earlier.sent < tally.Quorum(c.Nodes) {
 			return
 		}
 	}
@@ -72,7 +70,7 @@ func (c *Core) Extend(now Now, call *Call, s *Lease) {
 }
 
 func (c *Core) renewalRound(s *Lease, extends bool) *round {
-	r := c.newRound(s.value.request(script.Renew), s.TTL, judgeHolding)
+	r := c.newRound(s.value.request(script.Renew), s.TTL, tally.Holding)
 	r.value, r.Token, r.Hops = s.value, s.Token, s.hops
 	r.TTL, r.end = s.TTL, c.ValidUntil(c.now, s.TTL)
 	if !extends {
@@ -96,7 +94,7 @@ func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
 	if !c.holding(s) {
 		return nil
 	}
-	if r.verdict == won {
+	if r.verdict == tally.Won {
 		s.wins++
 		c.takeVotes(s, r.start, r)
 		c.emit(Event{Kind: EventRenewed, Lease: s, Start: r.start, ValidUntil: r.validUntil()}, r)
@@ -110,7 +108,7 @@ func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
 		return nil
 	}
 	s.Trouble = c.failure(r)
-	if r.verdict == refused && !overtaken {
+	if r.verdict == tally.Refused && !overtaken {
 		c.lose(s, Refused)
 		return nil
 	}

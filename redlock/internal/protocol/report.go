@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -72,7 +73,7 @@ func (f *Failure) Blameless() bool {
 }
 
 func (c *Core) failureUnlessWon(r *round) *Failure {
-	if r.verdict == won {
+	if r.verdict == tally.Won {
 		return nil
 	}
 	return c.failure(r)
@@ -80,39 +81,39 @@ func (c *Core) failureUnlessWon(r *round) *Failure {
 
 // failure describes a round that has not led to what it was for, as it stands.
 func (c *Core) failure(r *round) *Failure {
-	f := &Failure{Votes: c.votes(r), Hopeless: count(r.replies).hopeless()}
+	f := &Failure{Votes: c.votes(r), Hopeless: tally.Count(r.ballots).Hopeless()}
 	switch {
-	case r.verdict == refused && r.Op.Acquires():
+	case r.verdict == tally.Refused && r.Op.Acquires():
 		f.Kind = Held
-	case r.verdict == refused:
+	case r.verdict == tally.Refused:
 		f.Kind = Missing
-	case r.verdict == disagreed, r.verdict == won && r.Op != script.Inspect:
+	case r.verdict == tally.Disagreed, r.verdict == tally.Won && r.Op != script.Inspect:
 		f.Kind, f.Took = TooSlow, c.now.Sub(r.start)
 	}
 	return f
 }
 
 func (c *Core) votes(r *round) []Vote {
-	votes := make([]Vote, len(r.replies))
-	for i := range r.replies {
-		got, v := &r.replies[i], Vote{Node: i, Outcome: Granted}
-		if got.failure != nil {
-			v.Err = got.failure.Err
+	votes := make([]Vote, len(r.ballots))
+	for i := range r.ballots {
+		got, v := &r.ballots[i], Vote{Node: i, Outcome: Granted}
+		if got.Failure != nil {
+			v.Err = got.Failure.Err
 		}
-		switch twin := twinOf(r.replies, i); {
-		case got.answer == pending:
+		switch twin := twinOf(r.ballots, i); {
+		case got.Answer == tally.Pending:
 			v.Outcome = Pending
-		case got.silent:
+		case got.Silent:
 			v.Outcome = Silent
-		case got.answer == script.Failed:
+		case got.Answer == script.Failed:
 			v.Outcome = Errored
 		case twin != i:
 			v.Outcome, v.Twin = Duplicate, twin
-		case got.answer != script.Yes && got.answer != script.Abstained && (r.Op == script.Renew || r.Op == script.Resume):
+		case got.Answer != script.Yes && got.Answer != script.Abstained && (r.Op == script.Renew || r.Op == script.Resume):
 			v.Outcome = Gone
-		case got.marker != nil && !got.counts:
-			v.Outcome, v.Cause, v.Quarantine = Quarantined, got.marker.Cause, got.marker.Quarantine
-		case got.answer != script.Yes:
+		case got.Marker != nil && !got.Counts:
+			v.Outcome, v.Cause, v.Quarantine = Quarantined, got.Marker.Cause, got.Marker.Quarantine
+		case got.Answer != script.Yes:
 			v.Outcome = Denied
 		}
 		votes[i] = v
@@ -122,11 +123,11 @@ func (c *Core) votes(r *round) []Vote {
 
 // twinOf returns the node that speaks for the server behind node i: the first one out of
 // quarantine, or else the first.
-func twinOf(replies []reply, i int) int {
+func twinOf(ballots []tally.Ballot, i int) int {
 	twin := i
-	for j := len(replies) - 1; j >= 0 && replies[i].marker != nil; j-- {
-		if other := &replies[j]; other.marker != nil && other.server == replies[i].server &&
-			(other.counts && !replies[twin].counts || other.counts == replies[twin].counts && j < twin) {
+	for j := len(ballots) - 1; j >= 0 && ballots[i].Marker != nil; j-- {
+		if other := &ballots[j]; other.Marker != nil && other.Server == ballots[i].Server &&
+			(other.Counts && !ballots[twin].Counts || other.Counts == ballots[twin].Counts && j < twin) {
 			twin = j
 		}
 	}

@@ -3,13 +3,14 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // round is one request, put to every node at once.
 //
 // It is not one moment. Each node runs the request at its own time, perhaps long after the
-// round was decided, and the replies of different rounds arrive in any order.
+// round was decided, and the ballots of different rounds arrive in any order.
 type round struct {
 	script.Request
 	// value is set for a request that may store or delete one.
@@ -35,30 +36,32 @@ type round struct {
 	// sent counts the nodes whose queue the request has left.
 	sent int
 
-	judge judge
-	// impatient, if set, replaces judge once patience has passed.
-	impatient judge
-	patience  time.Duration
+	rule tally.Rule
+	// judge, if set, stands in for the rule.
+	judge func([]tally.Ballot) tally.Verdict
+	// patient is set until patience has passed.
+	patient  bool
+	patience time.Duration
 	// insists has a node that fails asked again, while patience lasts.
 	insists bool
 	timeout timer
-	// then runs once, when the round is decided. From that moment the replies stay as they are.
+	// then runs once, when the round is decided. From that moment the ballots stay as they are.
 	then    func()
-	verdict verdict
-	replies []reply
-	inline  [5]reply
-	// sightings is parallel to replies, for an inspect.
+	verdict tally.Verdict
+	ballots []tally.Ballot
+	inline  [5]tally.Ballot
+	// sightings is parallel to ballots, for an inspect.
 	sightings []*script.Sighting
 }
 
-func (c *Core) newRound(request script.Request, leaseTTL time.Duration, judge judge) *round {
-	r := &round{Request: request, leaseTTL: leaseTTL, judge: judge, start: c.now, origin: c.now, sendBy: c.now.Add(c.NodeTimeout)}
-	if r.replies = r.inline[:]; c.Nodes > len(r.inline) {
-		r.replies = make([]reply, c.Nodes)
+func (c *Core) newRound(request script.Request, leaseTTL time.Duration, rule tally.Rule) *round {
+	r := &round{Request: request, leaseTTL: leaseTTL, rule: rule, start: c.now, origin: c.now, sendBy: c.now.Add(c.NodeTimeout)}
+	if r.ballots = r.inline[:]; c.Nodes > len(r.inline) {
+		r.ballots = make([]tally.Ballot, c.Nodes)
 	}
-	r.replies = r.replies[:c.Nodes]
+	r.ballots = r.ballots[:c.Nodes]
 	for i, n := range c.nodes {
-		r.replies[i].suspect = n.failure != nil
+		r.ballots[i].Suspect = n.pace.Failure() != nil
 	}
 	return r
 }
@@ -68,11 +71,10 @@ func (c *Core) newRound(request script.Request, leaseTTL time.Duration, judge ju
 func (c *Core) ask(call *Call, r *round, then func()) {
 	call.round, r.then = r, then
 	wait := c.NodeTimeout
-	if r.impatient != nil {
+	if r.patient {
 		wait = min(wait, r.patience)
 	}
-	r.timeout.fire = func() { c.onTimeout(r) }
-	c.timers.set(&r.timeout, c.now.Add(wait))
+	c.timers.Set(&r.timeout, c.now.Add(wait), roundTimeout{r})
 	c.enqueue(r)
 }
 
@@ -91,21 +93,21 @@ func (c *Core) sendAndForget(r *round) {
 }
 
 func (c *Core) abandon(r *round) {
-	r.verdict, r.then = noQuorum, nil
-	c.timers.stop(&r.timeout)
+	r.verdict, r.then = tally.NoQuorum, nil
+	c.timers.Stop(&r.timeout)
 }
 
 // hearAll makes r wait for every node, as patient does, but only for so long.
-func (c *Core) hearAll(r *round, patient judge, patience time.Duration) {
-	r.impatient, r.judge, r.patience = r.judge, patient, min(patience, c.NodeTimeout)
+func (c *Core) hearAll(r *round, rule tally.Rule, patience time.Duration) {
+	r.patient, r.rule, r.patience = true, rule, min(patience, c.NodeTimeout)
 }
 
 // validUntil is the end of what a won round promises.
 func (r *round) validUntil() Time {
 	until := r.end
-	for i := range r.replies {
-		if r.replies[i].grants() {
-			until = min(until, r.replies[i].goodUntil)
+	for i := range r.ballots {
+		if r.ballots[i].Grants() {
+			until = min(until, r.ballots[i].GoodUntil)
 		}
 	}
 	return until
@@ -113,8 +115,8 @@ func (r *round) validUntil() Time {
 
 func (c *Core) onTimeout(r *round) {
 	if end := r.start.Add(c.NodeTimeout); c.now < end {
-		r.judge, r.insists = r.impatient, false
-		c.timers.set(&r.timeout, end)
+		r.patient, r.insists = false, false
+		c.timers.Set(&r.timeout, end, roundTimeout{r})
 		c.decide(r)
 		return
 	}
@@ -123,12 +125,12 @@ func (c *Core) onTimeout(r *round) {
 
 // failSilentNodes fails those that have not answered, which decides any round.
 func (c *Core) failSilentNodes(r *round) {
-	if r.verdict != undecided {
+	if r.verdict != tally.Undecided {
 		return
 	}
 	for i, n := range c.nodes {
-		if r.replies[i].answer == pending {
-			r.replies[i] = reply{answer: script.Failed, silent: true, server: uint8(i), failure: n.failure}
+		if r.ballots[i].Answer == tally.Pending {
+			r.ballots[i] = tally.Ballot{Answer: script.Failed, Silent: true, Server: uint8(i), Failure: n.pace.Failure()}
 		}
 	}
 	c.decide(r)
@@ -141,17 +143,17 @@ func (c *Core) record(r *round, i int, from script.Reply, at *source) {
 		late := c.weigh(r, i, from, at)
 		c.takeVote(r.lease, r, i, &late)
 	}
-	if r.verdict != undecided || r.replies[i].answer != pending {
+	if r.verdict != tally.Undecided || r.ballots[i].Answer != tally.Pending {
 		return
 	}
-	if r.insists && at == nil && !from.Failure.Incurable && n.failure != nil && c.now.Sub(n.failingSince) < r.patience {
+	if r.insists && at == nil && !from.Failure.Incurable && n.pace.Failure() != nil && c.now.Sub(n.pace.FailingSince()) < r.patience {
 		c.enqueueFor(n, r)
 		return
 	}
 	if from.Answer == script.Done && from.Sighting.DoneAtMost >= 0 && c.now.Add(from.Sighting.DoneAtMost) < r.doneAfter {
 		from = script.Reply{Answer: script.Yes}
 	}
-	r.replies[i] = c.weigh(r, i, from, at)
+	r.ballots[i] = c.weigh(r, i, from, at)
 	if from.Sighting != nil {
 		if r.sightings == nil {
 			r.sightings = make([]*script.Sighting, c.Nodes)
@@ -162,10 +164,15 @@ func (c *Core) record(r *round, i int, from script.Reply, at *source) {
 }
 
 func (c *Core) decide(r *round) {
-	if r.verdict = r.judge(r.replies); r.verdict == undecided {
+	if r.judge != nil {
+		r.verdict = r.judge(r.ballots)
+	} else {
+		r.verdict = tally.Decide(r.rule, r.ballots, r.patient)
+	}
+	if r.verdict == tally.Undecided {
 		return
 	}
-	c.timers.stop(&r.timeout)
+	c.timers.Stop(&r.timeout)
 	if then := r.then; then != nil {
 		r.then = nil // a queue may keep the round for long
 		then()

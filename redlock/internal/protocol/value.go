@@ -25,7 +25,7 @@ func (v *value) request(op script.Op) script.Request {
 	return script.Request{Op: op, Key: v.key, Value: v.text, Mark: v.mark}
 }
 
-const randomBytes = 16
+const randomBytes = script.ValueDigits / 2
 
 func (c *Core) randomText(owner string) string {
 	var random [2 * randomBytes]byte

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -44,32 +45,31 @@ func (c *Core) wait(a *acquisition, r *round) {
 	a.line.reason, c.out.Listen = a.last, true
 	first := a.ticket == 0
 	// Most locks are free, so the first attempt spares the nodes a ticket.
-	if a.ticket = a.arrival; a.woken || first && r.verdict == refused {
+	if a.ticket = a.arrival; a.woken || first && r.verdict == tally.Refused {
 		c.wake(a)
 		return
 	}
 	// If the refusals alone leave room for a quorum, a node that comes back can free the
 	// lock, and no glance would show that.
 	a.deniers = 0
-	for i, t := 0, count(r.replies); i < c.Nodes && r.verdict == refused && t.no > t.spare; i++ {
-		if r.replies[i].answer == script.No {
+	for i, t := 0, tally.Count(r.ballots); i < c.Nodes && r.verdict == tally.Refused && t.No > t.Spare; i++ {
+		if r.ballots[i].Answer == script.No {
 			a.deniers |= only(i)
 		}
 	}
 	a.refreshAt = c.now.Add(refreshEvery - pollTick - c.below(refreshEvery/4))
-	a.pause.fire = func() { c.glance(a) }
 	c.planGlance(a)
 }
 
 func (c *Core) planGlance(a *acquisition) {
 	ticks := Time(1)
-	if a.farBack && a.deniers != 0 && bits.OnesCount32(uint32(c.listening)) >= Quorum(c.Nodes) {
+	if a.farBack && a.deniers != 0 && bits.OnesCount32(uint32(c.listening)) >= tally.Quorum(c.Nodes) {
 		ticks = farBackTicks
 	} else if a.poll = min(max(firstPoll, 2*a.poll), pollTick); a.poll < pollTick {
-		c.timers.set(&a.pause, c.now.Add(a.poll-c.below(a.poll/2)))
+		c.timers.Set(&a.pause, c.now.Add(a.poll-c.below(a.poll/2)), pauseOver{a})
 		return
 	}
-	c.timers.set(&a.pause, (c.now/Time(pollTick)+ticks)*Time(pollTick))
+	c.timers.Set(&a.pause, (c.now/Time(pollTick)+ticks)*Time(pollTick), pauseOver{a})
 }
 
 func (c *Core) glance(a *acquisition) {
@@ -79,30 +79,30 @@ func (c *Core) glance(a *acquisition) {
 		c.contend(a)
 		return
 	}
-	r := c.newRound(script.Request{Op: script.Glance, Key: a.key, Waiter: a.ticket, Front: a.atTheFront}, a.TTL, judgeFirst)
+	r := c.newRound(script.Request{Op: script.Glance, Key: a.key, Waiter: a.ticket, Front: a.atTheFront}, a.TTL, tally.First)
 	if r.poll, r.sendBy = true, c.now.Add(pollTick); a.Once {
 		r.Op = script.GlanceOnce
 	}
 	since := a.started
 	r.then = func() {
 		if a.call.underWay() && !a.busy && a.started == since {
-			c.glanced(a, &r.replies[n.index])
+			c.glanced(a, &r.ballots[n.index])
 		}
 	}
 	c.enqueueFor(n, r)
 	c.planGlance(a)
 }
 
-func (c *Core) glanced(a *acquisition, got *reply) {
+func (c *Core) glanced(a *acquisition, got *tally.Ballot) {
 	switch {
-	case got.answer == script.No:
+	case got.Answer == script.No:
 		a.farBack = true
 		c.planGlance(a)
-	case got.answer == script.Yes && (got.value == script.AtTheFront || got.value == script.Stalled):
-		a.atTheFront, a.farBack = got.value == script.AtTheFront, false
+	case got.Answer == script.Yes && (got.Value == script.AtTheFront || got.Value == script.Stalled):
+		a.atTheFront, a.farBack = got.Value == script.AtTheFront, false
 		c.planGlance(a)
 	default: // after a failure too: the attempt finds out whether a quorum is left
-		a.polling, a.farBack = got.answer == script.Failed, false
+		a.polling, a.farBack = got.Answer == script.Failed, false
 		c.contend(a)
 	}
 }
@@ -111,7 +111,7 @@ func (c *Core) glanced(a *acquisition, got *reply) {
 func (c *Core) nodeToGlanceAt(among nodeSet) *node {
 	for i := range c.Nodes {
 		n := c.nodes[(int(c.now/Time(pollTick))+i)%c.Nodes]
-		if among.has(n.index) && n.failure == nil && (n.inFlight == 0 || c.now.Sub(n.lastProgress) < pollTick) {
+		if among.has(n.index) && n.pace.Failure() == nil && (n.pace.InFlight() == 0 || c.now.Sub(n.pace.LastProgress()) < pollTick) {
 			return n
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -279,7 +278,7 @@ var fencingDefences = []defence{
 		return g.run(0, high).Value <= first
 	}},
 	{"tokens stop below 2^53", edits{"if token >= MAX_TOKEN then", "if false then"}, func(g *rig) bool {
-		g.do(0, "HSET", metaKey, script.MarkOf(key), protocol.MaxToken-1)
+		g.do(0, "HSET", metaKey, script.MarkOf(key), script.MaxToken-1)
 		return g.run(0, request(script.Acquire, "value")).Answer != script.Failed
 	}},
 }

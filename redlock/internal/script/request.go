@@ -95,6 +95,15 @@ func (o Op) ReadsMarker() bool { return ops[o].contact >= readsMarker }
 // NeedsMaster reports an op that only the confirmed master runs.
 func (o Op) NeedsMaster() bool { return ops[o].contact == needsMaster }
 
+const (
+	// MaxNodes lets a set of nodes fit in 32 bits.
+	MaxNodes = 31
+	// MaxToken is where Lua's numbers, and JSON's, stop being exact.
+	MaxToken = 1 << 53
+	// ValueDigits is the number of random hex digits in a value. A colon and the owner's label follow.
+	ValueDigits = 32
+)
+
 // Ticket is a waiter's arrival time in microseconds, or 0 for none.
 type Ticket int64
 

@@ -201,5 +201,5 @@ func (w *world) isQuorum(pass func(*node) bool) bool {
 	return len(servers) >= w.majority()
 }
 
-// majority does not use protocol.Quorum, which is under test.
+// majority does not use tally.Quorum, which is under test.
 func (w *world) majority() int { return len(w.nodes)/2 + 1 }

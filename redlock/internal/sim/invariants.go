@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -74,7 +74,7 @@ func (w *world) checkUsedUp(sender *job) {
 }
 
 // checkHandle fails if a handle names a node that does not keep the key until the handle's deadline there.
-func (w *world) checkHandle(j *job, h protocol.Handle) {
+func (w *world) checkHandle(j *job, h handle.Handle) {
 	j.end = j.locker.client.when(j.lease.End)
 	for _, n := range w.nodes {
 		j.changesAtHandOver = append(j.changesAtHandOver, n.changes)

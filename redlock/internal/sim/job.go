@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
 )
 
 // job is a caller that asks for a lock, works under it and gives it up.
@@ -63,7 +64,7 @@ func (w *world) resume(c *client, sender *job, text string) {
 	j := w.newJob(c, step)
 	j.sender, j.Wait = sender, 0
 	w.tell("%s resumes the handle of %s", j, sender.owner)
-	handle, err := protocol.ParseHandle(text)
+	h, err := handle.Parse(text)
 	if err != nil {
 		w.violate(NoError, "the handle of %s cannot be read: %v", sender, err)
 		return
@@ -71,7 +72,7 @@ func (w *world) resume(c *client, sender *job, text string) {
 	// A resume that fails may free the keys, so the sender's promise ends here.
 	sender.promised, sender.resumes = min(sender.promised, w.now), sender.resumes+1
 	w.ask(j, func(now protocol.Now, call *protocol.Call) {
-		j.locker.core.Resume(now, call, keys[j.Name], handle, j.options())
+		j.locker.core.Resume(now, call, keys[j.Name], h, j.options())
 	})
 }
 
@@ -110,10 +111,10 @@ func (w *world) work(j *job) {
 func (w *world) finishWork(j *job, now protocol.Now, call *protocol.Call) {
 	core := j.locker.core
 	if j.Resumes != nil {
-		if handle, ok := core.HandOver(now, j.lease); ok {
-			w.checkHandle(j, handle)
-			handle.Name = keys[j.Name]
-			w.pass(j, handle.String())
+		if h, ok := core.HandOver(now, j.lease); ok {
+			w.checkHandle(j, h)
+			h.Name = keys[j.Name]
+			w.pass(j, h.String())
 			core.Release(now, call, j.lease) // as a deferred one would
 			return
 		}
@@ -128,12 +129,12 @@ func (w *world) finishWork(j *job, now protocol.Now, call *protocol.Call) {
 	core.Record(now, call, j.lease, j.Keep.duration())
 }
 
-func (w *world) pass(j *job, handle string) {
+func (w *world) pass(j *job, text string) {
 	w.tell("%s hands over", j)
 	for i, delay := range j.Resumes {
 		receiver := w.clients[(j.To+i)%len(w.clients)]
 		w.lastStep = max(w.lastStep, w.now+delay.duration())
-		w.after(delay.duration(), func() { w.resume(receiver, j, handle) })
+		w.after(delay.duration(), func() { w.resume(receiver, j, text) })
 	}
 }
 

@@ -168,7 +168,10 @@ func (w *world) checkNothingLeft() {
 
 // checkSwept fails if an entry outlasts two visits, of which the first may only begin to doubt it.
 func (w *world) checkSwept(life time.Duration) {
-	n, c := w.nodes[0], w.clients[0]
+	n, c := w.nodes[len(w.nodes)-1], w.clients[0]
+	if n.index < w.Setup.Blind {
+		return
+	}
 	for range 2 {
 		w.now += life + w.config.Quarantine() + w.Setup.StrayDelay.duration()*2 + w.skew()
 		w.execute(n, c, "sweeper", script.Batch{

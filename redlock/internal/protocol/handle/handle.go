@@ -1,4 +1,5 @@
-package protocol
+// Package handle is the text form of a lease in transit. It is stored format.
+package handle
 
 import (
 	"encoding/base64"
@@ -25,8 +26,8 @@ type Handle struct {
 	TTL         time.Duration
 	Name, Value string
 	Deadlines   []Deadline
-	// expiry is that of a handle of the first kind, which is read but no longer written.
-	expiry int64
+	// Expiry is that of a handle of the first kind, which is read but no longer written.
+	Expiry int64
 }
 
 // Deadline is the end of a handle on one node.
@@ -37,23 +38,25 @@ type Deadline struct {
 	At int64
 }
 
-func stampSum(s *script.Stamp) uint32 { return crc32.ChecksumIEEE([]byte(s.ID)) }
+// StampSum is how a handle names a marker.
+func StampSum(s *script.Stamp) uint32 { return crc32.ChecksumIEEE([]byte(s.ID)) }
 
 const (
 	handlePrefix      = "redlock2."
 	firstHandlePrefix = "redlock1."
 	maxHandle         = 2048
-	maxDeadlines      = MaxNodes/2 + 1
-	deadlineSize      = 4 + 8
+	// MaxDeadlines is a quorum of the largest fleet.
+	MaxDeadlines = script.MaxNodes/2 + 1
+	deadlineSize = 4 + 8
 )
 
 var handleEncoding = base64.RawURLEncoding.Strict()
 
-// timeLeft is how long the handle had to live when a node's marker was read.
-func (h Handle) timeLeft(m *script.Marker) (left time.Duration, known bool) {
-	at, known := h.expiry, h.Deadlines == nil
+// TimeLeft is how long the handle had to live when a node's marker was read.
+func (h Handle) TimeLeft(m *script.Marker) (left time.Duration, known bool) {
+	at, known := h.Expiry, h.Deadlines == nil
 	for _, d := range h.Deadlines {
-		if d.Stamp == stampSum(m.Stamp) {
+		if d.Stamp == StampSum(m.Stamp) {
 			at, known = d.At, true
 		}
 	}
@@ -74,11 +77,11 @@ func (h Handle) String() string {
 	return handlePrefix + handleEncoding.EncodeToString(data)
 }
 
-// ErrHandleField is the error for a handle that is whole, but that no release would write.
-var ErrHandleField = errors.New("a field is out of range")
+// ErrField is the error for a handle that is whole, but that no release would write.
+var ErrField = errors.New("a field is out of range")
 
-// ParseHandle checks the form of a handle. The limits of names and TTLs are the caller's.
-func ParseHandle(text string) (Handle, error) {
+// Parse checks the form of a handle. The limits of names and TTLs are the caller's.
+func Parse(text string) (Handle, error) {
 	if len(text) > maxHandle {
 		return Handle{}, fmt.Errorf("%d bytes; the limit is %d", len(text), maxHandle)
 	}
@@ -98,21 +101,21 @@ func ParseHandle(text string) (Handle, error) {
 		times, size = times[1:], int(times[0])*deadlineSize
 	}
 	if size == 0 || len(times) < size+2 {
-		return Handle{}, ErrHandleField
+		return Handle{}, ErrField
 	}
 	if firstKind {
-		h.expiry = int64(binary.BigEndian.Uint64(times))
+		h.Expiry = int64(binary.BigEndian.Uint64(times))
 	}
 	for d := times[:size]; len(d) >= deadlineSize; d = d[deadlineSize:] {
 		h.Deadlines = append(h.Deadlines, Deadline{binary.BigEndian.Uint32(d), int64(binary.BigEndian.Uint64(d[4:]))})
 	}
 	rest := string(times[size+2:])
 	split := min(int(binary.BigEndian.Uint16(times[size:])), len(rest))
-	if h.Name, h.Value = rest[:split], rest[split:]; h.Token <= 0 || h.Token >= MaxToken || h.expiry < 0 || len(h.Value) <= 2*randomBytes {
-		return Handle{}, ErrHandleField
+	if h.Name, h.Value = rest[:split], rest[split:]; h.Token <= 0 || h.Token >= script.MaxToken || h.Expiry < 0 || len(h.Value) <= script.ValueDigits {
+		return Handle{}, ErrField
 	}
 	return h, nil
 }
 
 // Owner is the sender's label.
-func (h Handle) Owner() string { return h.Value[2*randomBytes+1:] }
+func (h Handle) Owner() string { return h.Value[script.ValueDigits+1:] }
