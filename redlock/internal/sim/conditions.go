@@ -52,7 +52,9 @@ func (w *world) noteMarker(n *node) {
 	if meta == nil || meta.Fields["run"] != n.server.RunID || meta.Fields["replid"] != n.server.ReplID {
 		return
 	}
-	if id := meta.Fields["id"]; id != n.stamp {
+	if id := meta.Fields["id"]; id != n.stamp && id == n.beforeMove.stamp {
+		n.standing = n.beforeMove
+	} else if id != n.stamp {
 		n.stamp, n.stampedAt, n.admittedAt = id, w.now, never
 	}
 	roster := meta.Fields["roster"]

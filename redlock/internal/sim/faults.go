@@ -27,6 +27,9 @@ func (w *world) planServerFault(target *node, step Step) func() {
 		case BackUp:
 			s.ReplID, s.Backlog = w.newID(), true
 		case Move:
+			if target.stamp != "" {
+				target.beforeMove = target.standing
+			}
 			target.server = w.servers[step.To]
 			w.trouble(&target.troubledUntil, max(w.now, target.server.downUntil, target.server.frozenUntil))
 			w.noteChange(target)
@@ -84,6 +87,7 @@ func (w *world) loseData(s *server, step Step, snapshots []model.Keys) {
 			n.redis.Keys = model.Keys{}
 		}
 		w.trouble(&n.troubledUntil, max(w.now, s.downUntil))
+		n.beforeMove = standing{}
 		w.noteChange(n)
 	})
 }

@@ -28,12 +28,12 @@ type node struct {
 	troubledUntil moment
 	// changes counts the times that it lost data or got another clock.
 	changes int
-	// stamp is the id of its marker, if that is current, and stampedAt when it got that.
-	stamp     string
-	stampedAt moment
-	// admittedAt is when that marker became part of a new fleet, and rosters has all that it was ever sealed to.
-	admittedAt moment
-	rosters    []string
+	// standing is that of its marker, if that is current. A slot that moves back with no call in
+	// between has lost nothing, and gets that of beforeMove again.
+	standing
+	beforeMove standing
+	// rosters has all that it was ever sealed to.
+	rosters []string
 	// droppedAt is when it last lost keys but kept its marker, and jumpedAt when its clock last jumped.
 	droppedAt, jumpedAt moment
 	// lostAt is when it last lost data.
@@ -45,6 +45,12 @@ type node struct {
 		value string
 		since moment
 	}
+}
+
+// standing is a marker's id, when it was stamped, and when it became part of a new fleet.
+type standing struct {
+	stamp                 string
+	stampedAt, admittedAt moment
 }
 
 const prefix = "lock:"
