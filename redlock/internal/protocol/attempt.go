@@ -7,30 +7,146 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
-// attempt is the Redlock algorithm, in the five steps of the Redis documentation.
-// It ends in c.acquired or in c.attemptFailed (acquire.go).
-func (c *Core) attempt(a *acquisition) {
+// An attempt is one try for the lock. This file is the Redlock algorithm, in the five steps of
+// the Redis documentation. It knows nothing of waiting, which only gives it a ticket to carry.
+//
+//	probing ──> voting ──> agreeing ──> checking ──> a lease
+//	   │           └──────────┴────────────┴──> rolled back ──> a failure
+//	   └──────────────────────────────────────────┘    └──> founding ──> once more from the start
+//
+// A free lock needs only voting, which is one round.
+
+// phase says which round an attempt is waiting for.
+type phase uint8
+
+const (
+	// resting has no round out.
+	resting phase = iota
+	// probing asks whether a quorum votes at all, and stores nothing.
+	probing
+	// voting asks for the key.
+	voting
+	// agreeing asks again, since a quorum granted the key but not the same token (fencing.go).
+	agreeing
+	// checking has won the key, and looks for the record of a run-once job (once.go).
+	checking
+	// founding has failed on blank nodes, and tries to make a fleet of them (founding.go).
+	founding
+)
+
+type attempt struct {
+	LeaseOptions
+	call *Call
+	key  string
+	// ticket is the caller's place in line, or 0. placed is set while nodes may have it.
+	ticket script.Ticket
+	placed bool
+	// poll lets the attempt go behind all other requests.
+	poll bool
+
+	phase phase
+	// began is when it began, and start when it asked for the key.
+	began, start Time
+	value        *value
+	// vote is the round that won the key, and last the one that decided the attempt.
+	vote, last *round
+	// founder is set once founding has been tried, which happens at most once.
+	founder *founder
+	// failure is why it ended with neither a lease nor a job that is done.
+	failure *Failure
+}
+
+// vetoTime is how long a probe in a Cluster waits for the slowest slot.
+const vetoTime = 100 * time.Millisecond
+
+// startAttempt goes straight to the vote, unless there is a reason to probe first. A locker that
+// reached no quorum has one: its keys and tickets would only block the nodes that it does
+// reach, and could starve clients that need those very nodes.
+func (c *Core) startAttempt(t *attempt) {
+	t.began = c.now
+	if !c.cutOff && t.Period == 0 {
+		c.askForKey(t)
+		return
+	}
+	var r *round
+	switch {
+	case t.isJob():
+		r = c.findRound(t, tally.FirstLook)
+	case c.Cluster:
+		r = c.newRound(script.Request{Op: script.Probe}, tally.FullReach)
+		c.bePatient(r, vetoTime)
+	default:
+		r = c.newRound(script.Request{Op: script.Probe}, tally.Reach)
+	}
+	r.poll = t.poll
+	t.phase = probing
+	c.ask(t.call, r, forAttempt)
+}
+
+func (c *Core) askForKey(t *attempt) {
 	// 1. Get the current time. No node starts the key's TTL before this moment.
-	start := c.now
+	t.start = c.now
 
 	// 2. Try to set the key, with the same random value, on all N nodes. A node that is
 	// down must not hold up the rest, so they are asked at once.
 	var proposedToken int64
-	a.value, proposedToken = c.joinCohort(a.key, a.Owner)
-	c.collectVotes(a, start, proposedToken, func(r *round) {
-		// 3. The lock is acquired if a majority set the key, and the time that this took is
-		// less than the lock's validity time.
-		// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
-		if r.verdict == tally.Won && c.now < lapseAt(r.validUntil(), a.TTL) {
-			c.acquired(a, start, r)
-			return
-		}
+	t.value, proposedToken = c.joinCohort(t.key, t.Owner)
+	op, rule := script.Acquire, tally.Acquire
+	if t.Once {
+		op, rule = script.Once, tally.AcquireJob
+	}
+	r := c.voteRound(t, op, rule, proposedToken)
+	if t.Once {
+		c.bePatient(r, t.TTL/3)
+	}
+	t.phase = voting
+	c.ask(t.call, r, forAttempt)
+}
 
-		// 5. Otherwise unlock all nodes, even those that seemed not to set the key: their
-		// answer may be what was lost.
-		c.rollBack(a, r)
-		c.attemptFailed(a, r)
-	})
+func (c *Core) voteRound(t *attempt, op script.Op, rule tally.Rule, proposal int64) *round {
+	r := c.newRound(t.value.request(op), rule)
+	r.TTL, r.Proposal, r.Ticket = t.TTL, proposal, t.ticket
+	r.value, r.poll = t.value, t.poll
+	r.origin, r.end = t.start, c.ValidUntil(t.start, t.TTL)
+	t.placed = t.ticket != 0
+	return r
+}
+
+// advance takes the attempt's decided round, and sends the next one unless the attempt is over.
+// By then it has a lease in its call, or JobDone, or a failure.
+func (c *Core) advance(t *attempt, r *round) (over bool) {
+	won := r.verdict == tally.Won
+	switch {
+	case t.phase == founding:
+		return c.advanceFoundingAttempt(t, r)
+	case t.phase == probing && won:
+		c.cutOff, c.refusedForGood = false, false
+		c.askForKey(t)
+		return false
+	case r.verdict == tally.Disagreed && c.now < lapseAt(r.end, t.TTL):
+		t.phase = agreeing
+		c.ask(t.call, c.voteRound(t, script.Raise, tally.Acquire, c.nextProposal(r)), forAttempt)
+		return false
+	case t.phase != checking && won && t.isJob():
+		t.phase, t.vote = checking, r
+		c.ask(t.call, c.secondLook(t), forAttempt)
+		return false
+	case t.phase == checking && won:
+		r = t.vote
+	}
+
+	// 3. The lock is acquired if a majority set the key, and the time that this took is
+	// less than the lock's validity time.
+	// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
+	if won && c.now < lapseAt(r.validUntil(), t.TTL) {
+		c.newLease(t.call, &Lease{LeaseOptions: t.LeaseOptions, value: t.value, Token: tally.AgreedToken(r.ballots), ticket: t.ticket}, r)
+		return t.end(r, nil)
+	}
+
+	// 5. Otherwise unlock all nodes, even those that seemed not to set the key: their
+	// answer may be what was lost.
+	c.rollBack(t, r)
+	return c.fail(t, r)
 }
 
 // ValidUntil is the end of a lease whose keys were asked for at start.
@@ -42,65 +158,41 @@ func (c *Config) Drift(d time.Duration) time.Duration {
 	return time.Duration(float64(d)*c.DriftFactor) + 2*time.Millisecond
 }
 
-func (c *Core) stillValid(start Time, ttl time.Duration) bool {
-	return c.now < lapseAt(c.ValidUntil(start, ttl), ttl)
+func (t *attempt) end(last *round, failure *Failure) (over bool) {
+	t.phase, t.last, t.failure = resting, last, failure
+	t.vote, t.founder = nil, nil
+	return true
 }
 
-// collectVotes asks the nodes for the key, and passes on the round that settles the attempt.
-// One round is the normal case.
-func (c *Core) collectVotes(a *acquisition, start Time, proposedToken int64, then func(*round)) {
-	first := c.acquireRound(a, start, script.Acquire, proposedToken)
-	if a.Once || a.Period > 0 {
-		then = c.lookForRecord(a, first, then) // once.go
+// fail ends the attempt, unless all that was missing may be the founding of a new fleet.
+func (c *Core) fail(t *attempt, r *round) (over bool) {
+	if r.verdict == tally.AlreadyDone {
+		t.call.JobDone = true
+		return t.end(r, nil)
 	}
-	c.ask(a.call, first, func() { c.agreeOnToken(a, start, first, then) })
+	failure := c.failure(r)
+	if failure.Kind == TooSlow {
+		failure.Took = c.now.Sub(t.began)
+	}
+	c.cutOff = c.cutOff || r.verdict == tally.NoQuorum
+	c.refusedForGood = failure.Hopeless
+	if r.verdict != tally.NoQuorum || t.founder != nil || !c.mayFound(r.ballots) {
+		return t.end(r, failure)
+	}
+	t.phase, t.last = founding, r
+	t.founder = &founder{purpose: forAttempt, cause: failure}
+	c.startFounding(t.call, t.founder)
+	return false
 }
 
-func (c *Core) acquireRound(a *acquisition, start Time, op script.Op, proposal int64) *round {
-	r := c.newRound(a.value.request(op), a.TTL, tally.Acquire)
-	r.value, r.poll = a.value, a.polling
-	r.origin, r.end = start, c.ValidUntil(start, a.TTL)
-	r.TTL, r.Proposal, r.Ticket = a.TTL, proposal, a.ticket
-	a.inLine = a.ticket != 0
-	return r
-}
-
-// rollBack deletes what a failed attempt set, without waiting.
-func (c *Core) rollBack(a *acquisition, r *round) {
-	switch {
-	case r.verdict == tally.AlreadyDone:
-		c.sendAndForget(c.copyRecord(c.withdraw(a), r))
-	case r.verdict == tally.Refused && a.inLine:
-		// Only a waiter that reaches a quorum keeps its place. One that is cut off would
-		// block the nodes that it still reaches.
-		c.sendAndForget(c.releaseRound(a.value, script.BackOff, a.ticket, a.TTL))
-		a.value = nil
-	case a.value != nil || a.inLine:
-		c.sendAndForget(c.withdraw(a))
+func (c *Core) advanceFoundingAttempt(t *attempt, r *round) (over bool) {
+	f := t.founder
+	switch c.advanceFounding(t.call, f, r) {
+	case founded:
+		c.startAttempt(t)
+	case foundingFailed:
+		f.cause.Obstacles = c.obstacles(f)
+		return t.end(t.last, f.cause)
 	}
-}
-
-// withdraw builds the release of whatever key and ticket the nodes may have of a.
-func (c *Core) withdraw(a *acquisition) *round {
-	v, ticket := a.value, script.Ticket(0)
-	if v == nil {
-		v = c.newValue(a.key, "")
-	}
-	if a.inLine {
-		ticket = a.ticket
-	}
-	a.value, a.inLine = nil, false
-	return c.releaseRound(v, script.Release, ticket, a.TTL)
-}
-
-// releaseRound builds the compare-and-delete that ends a value. Each node gets it after the
-// value's other requests, and again after a failure, until the key would have expired.
-func (c *Core) releaseRound(v *value, op script.Op, ticket script.Ticket, ttl time.Duration) *round {
-	v.over = true
-	r := c.newRound(v.request(op), ttl, tally.Delivery)
-	if r.value, r.Ticket = v, ticket; ticket != 0 {
-		ttl = max(ttl, script.TicketLife)
-	}
-	r.sendBy = c.now.Add(ttl + 2*c.NodeTimeout)
-	return r
+	return false
 }

@@ -62,7 +62,7 @@ func TestEveryAttemptHasAValueOfItsOwn(t *testing.T) {
 		assert.Regexp(t, `^[0-9a-f]{32}:web-1$`, r.Value)
 		values[r.Value] = true
 	}
-	assert.Len(t, values, 1+splitRetries)
+	assert.Len(t, values, 1+maxSplitRetries)
 }
 
 // The maximum of one quorum's answers may be known to one node only.

@@ -38,7 +38,8 @@ func (c *Core) Sendable(node int) bool {
 // Take puts the node's next batch into b, and reports whether there is one. The driver must
 // then call [Core.Deliver], with a failure if the node timeout passes.
 func (c *Core) Take(now Now, node int, b *Batch) bool {
-	if c.at(now); !c.Sendable(node) {
+	c.at(now)
+	if !c.Sendable(node) {
 		return false
 	}
 	n := c.nodes[node]
@@ -56,7 +57,8 @@ func (c *Core) Take(now Now, node int, b *Batch) bool {
 	if n.clock.Known() {
 		b.Sent = n.clock.AtMost(c.now)
 	}
-	if c.fill(n, b); len(b.rounds) == 0 {
+	c.fill(n, b)
+	if len(b.rounds) == 0 {
 		n.blocked = true
 		c.continueClosing()
 		return false
@@ -120,9 +122,9 @@ func (c *Core) answered(b *Batch, result *script.Result) {
 			c.visit(n)
 		}
 		if r.Op.ReadsMarker() && result.Marker != nil {
-			c.record(r, n.index, got, &at)
+			c.cast(r, n.index, got, &at)
 		} else {
-			c.record(r, n.index, got, nil)
+			c.cast(r, n.index, got, nil)
 		}
 	}
 }
@@ -142,14 +144,13 @@ func (c *Core) failed(b *Batch, failure *script.Failure) {
 		}
 		n.queues.PutBack(outbox.Releases, again)
 	}
-	reply := script.Reply{Answer: script.Failed, Failure: failure}
 	for _, r := range b.rounds {
-		c.record(r, n.index, reply, nil)
+		c.castFailure(r, n, failure)
 	}
 	// What waits for the node's clock has failed with the probe, though it stays to be tried again.
 	for _, r := range slices.Concat(n.queues.Front(outbox.Releases), n.queues.Front(outbox.Requests)) {
 		if c.awaitsClock(n, r) {
-			c.record(r, n.index, reply, nil)
+			c.castFailure(r, n, failure)
 		}
 	}
 }
@@ -163,7 +164,7 @@ func (c *Core) withoutJoining(r *round) *round {
 	} else if r.Op != script.PassOn {
 		return r
 	}
-	plain := c.releaseRound(r.value, script.Release, ticket, r.leaseTTL)
+	plain := c.releaseRound(r.value, script.Release, ticket, r.keyLife)
 	c.abandon(plain)
 	return plain
 }

@@ -24,13 +24,31 @@ type Call struct {
 	Count     int
 	Began     Time
 
-	// round is what the call is waiting for, and undo cleans up if it is stopped.
+	// work is the state of a call that takes more than one round, and round what it is waiting for.
+	work  work
 	round *round
-	undo  func()
 	// firm is set on a release, which goes on whatever becomes of its caller.
 	firm      bool
 	acquiring bool
 	index     int
+}
+
+// work is one of the types below.
+type work interface{ isWork() }
+
+func (*acquisition) isWork() {}
+func (*resumption) isWork()  {}
+func (*force) isWork()       {}
+func (*repair) isWork()      {}
+func (*founder) isWork()     {}
+
+// workOf returns the work of a call whose kind the caller knows.
+func workOf[T any, P interface {
+	*T
+	work
+}](call *Call) P {
+	w, _ := call.work.(P)
+	return w
 }
 
 func (call *Call) place() *int { return &call.index }
@@ -81,7 +99,7 @@ func (c *Core) finish(call *Call, failure *Failure) {
 	if call.acquiring {
 		c.acquiring--
 	}
-	call.Failure, call.round, call.undo = failure, nil, nil
+	call.Failure, call.round, call.work = failure, nil, nil
 	c.calls.remove(call)
 	c.out.Finished = append(c.out.Finished, call)
 }
@@ -101,8 +119,12 @@ func (c *Core) stop(call *Call, why Stop) {
 		call.Failure = c.failure(r)
 		c.abandon(r)
 	}
-	if call.Stop = why; call.undo != nil {
-		call.undo()
+	call.Stop = why
+	switch w := call.work.(type) {
+	case *acquisition:
+		c.move(w, callStopped)
+	case *resumption:
+		c.rollBackResume(call.round)
 	}
 	c.finish(call, call.Failure)
 }

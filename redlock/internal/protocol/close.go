@@ -8,7 +8,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
-var closedReply = script.Reply{Answer: script.Failed, Failure: &script.Failure{Err: errors.New("the locker is closed"), Incurable: true}}
+var lockerClosed = &script.Failure{Err: errors.New("the locker is closed"), Incurable: true}
 
 type closing struct {
 	call  *Call
@@ -96,7 +96,7 @@ func (c *Core) stopNode(n *node) {
 	n.stopped = true
 	for _, r := range unsent {
 		if n.pace.Failure() != nil {
-			c.record(r, n.index, script.Reply{Answer: script.Failed, Failure: n.pace.Failure()}, nil)
+			c.castFailure(r, n, n.pace.Failure())
 		}
 	}
 }
@@ -116,8 +116,10 @@ func (c *Core) finishClosing() {
 	}
 	var failure *Failure
 	for _, r := range c.closing.releases {
-		if c.failSilentNodes(r); r.verdict != tally.Won {
-			if call.Count++; failure == nil {
+		c.failSilentNodes(r)
+		if r.verdict != tally.Won {
+			call.Count++
+			if failure == nil {
 				failure = c.failure(r)
 			}
 		}

@@ -28,6 +28,7 @@ package protocol
 import (
 	"encoding/binary"
 	"io"
+	"math/bits"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/nodeclock"
@@ -46,6 +47,8 @@ type Now struct {
 type nodeSet uint32
 
 func only(node int) nodeSet { return 1 << node }
+
+func (s nodeSet) size() int { return bits.OnesCount32(uint32(s)) }
 
 func (s nodeSet) has(node int) bool { return s&only(node) != 0 }
 
@@ -78,6 +81,9 @@ type LeaseOptions struct {
 	// Attended says that the caller gives the lease back when its work has stopped, even after Close.
 	Attended bool
 }
+
+// Waits reports whether the caller waits for a lock that is held.
+func (o *LeaseOptions) Waits() bool { return !o.LimitsWait || o.MaxWait > 0 }
 
 // Core is the state of one locker. It is not safe for concurrent use.
 type Core struct {

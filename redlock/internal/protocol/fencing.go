@@ -3,7 +3,6 @@ package protocol
 import (
 	"time"
 
-	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -25,36 +24,27 @@ import (
 // It is less than a round takes, so marks do not gain on the clocks.
 const tokenJitter = 32 * time.Microsecond
 
-// agreeOnToken passes the decided round r on, unless a quorum granted the key but disagreed
-// on the token. Then it asks again, for as long as the attempt can still become a lease.
-func (c *Core) agreeOnToken(a *acquisition, start Time, r *round, then func(*round)) {
-	if r.verdict != tally.Disagreed || !c.stillValid(start, a.TTL) {
-		then(r)
-		return
-	}
-	var lead time.Duration
-	if r.Op == script.Raise {
-		lead = min(c.now.Sub(start), script.TokenWindow(c.RejoinDelay))
-	}
-	next := c.acquireRound(a, start, script.Raise, nextProposal(r.ballots, lead)+c.below(tokenJitter).Microseconds())
-	c.ask(a.call, next, func() { c.agreeOnToken(a, start, next, then) })
-}
-
-// nextProposal follows a round in which a quorum granted different numbers.
+// nextProposal follows the round r, in which a quorum granted different numbers.
 //
 // It lies above all of them, and so above the lower bound that each node's clock set.
 // Later rounds therefore skip that bound; a moving one would outrun a slow client forever.
-// A busy name with the same mark keeps it at the present, so with a lead the proposal
-// goes that far past the nodes' clocks. The caller keeps the lead within the window.
-func nextProposal(ballots []tally.Ballot, lead time.Duration) int64 {
+// A busy name with the same mark keeps that at the present. So from the third round on, the
+// proposal leads the nodes' clocks by as long as the attempt has taken, within the window.
+func (c *Core) nextProposal(r *round) int64 {
+	var lead time.Duration
+	if r.Op == script.Raise {
+		lead = min(c.now.Sub(r.origin), script.TokenWindow(c.RejoinDelay))
+	}
 	var proposal int64
-	for i := range ballots {
-		if r := &ballots[i]; r.Grants() {
-			proposal = max(proposal, r.Value+1)
-			if lead > 0 {
-				proposal = max(proposal, r.Marker.Clock+lead.Microseconds())
-			}
+	for i := range r.ballots {
+		b := &r.ballots[i]
+		if !b.Grants() {
+			continue
+		}
+		proposal = max(proposal, b.Value+1)
+		if lead > 0 {
+			proposal = max(proposal, b.Marker.Clock+lead.Microseconds())
 		}
 	}
-	return proposal
+	return proposal + c.below(tokenJitter).Microseconds()
 }

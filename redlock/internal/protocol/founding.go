@@ -22,82 +22,83 @@ import (
 // N blank nodes, admit a majority, and take a lock while one of the rest restarts. Blank
 // again, that node would be admitted by a late request, and vote for a second holder.
 
-type foundingStep uint8
-
-const (
-	foundingUnknown foundingStep = iota // more ballots are needed
-	foundingImpossible
-	foundingSeal
-	foundingAdmit
-)
-
-// found admits the nodes of a new fleet, and tells then whether another attempt is worth it.
-// If not, obstacles has the nodes that stood in the way. Clients may race: they derive the
-// same roster, and each step can be repeated.
-func (c *Core) found(call *Call, vouched bool, then func(admitted bool, obstacles []Vote)) {
-	probe := c.newRound(script.Request{Op: script.Probe}, 0, tally.All)
-	probe.judge = func(ballots []tally.Ballot) tally.Verdict {
-		if step, _ := c.nextFoundingStep(ballots, vouched); step == foundingUnknown {
-			return tally.Undecided
-		}
-		return tally.Won
-	}
-	giveUp := func() {
-		then(false, slices.DeleteFunc(c.votes(probe), func(v Vote) bool { return !v.Outcome.Fails() }))
-	}
-	admit := func(roster *script.Roster) {
-		// Waiting for all, not for a quorum, lets the fleet lose any minority a moment later.
-		c.ask(call, c.newRound(script.Request{Op: script.Admit, Roster: roster}, 0, tally.Reachable), func() { then(true, nil) })
-	}
-	c.ask(call, probe, func() {
-		switch step, roster := c.nextFoundingStep(probe.ballots, vouched); step {
-		case foundingAdmit:
-			admit(roster)
-		case foundingSeal:
-			seal := c.newRound(script.Request{Op: script.Seal, Roster: roster}, 0, tally.All)
-			c.ask(call, seal, func() {
-				if seal.verdict == tally.Won {
-					admit(roster)
-				} else {
-					giveUp()
-				}
-			})
-		default:
-			giveUp()
-		}
-	})
+// founder is a founding under way. It has up to three rounds: a probe, the seal and the admission.
+// Clients may race: they derive the same roster, and each step can be repeated.
+type founder struct {
+	// vouched is set for Init.
+	vouched bool
+	purpose purpose
+	probe   *round
+	// cause is the failure of the attempt that led to it.
+	cause *Failure
 }
 
-// nextFoundingStep reads the ballots to a probe. It returns the roster that the step is about.
-func (c *Config) nextFoundingStep(ballots []tally.Ballot, vouched bool) (foundingStep, *script.Roster) {
+type foundingOutcome uint8
+
+const (
+	foundingGoesOn foundingOutcome = iota
+	founded
+	foundingFailed
+)
+
+func (c *Core) startFounding(call *Call, f *founder) {
+	f.probe = c.newRound(script.Request{Op: script.Probe}, tally.AllOrAdmitted)
+	c.ask(call, f.probe, f.purpose)
+}
+
+func (c *Core) advanceFounding(call *Call, f *founder, r *round) foundingOutcome {
+	var next script.Op
+	roster := r.Roster
+	switch {
+	case r.Op == script.Admit:
+		return founded
+	case r.Op == script.Probe:
+		next, roster = c.nextFoundingStep(r.ballots, f.vouched)
+	case r.verdict == tally.Won:
+		next = script.Admit
+	}
+	switch next {
+	case script.Seal:
+		c.ask(call, c.newRound(script.Request{Op: script.Seal, Roster: roster}, tally.All), f.purpose)
+	case script.Admit:
+		// Waiting for all, not for a quorum, lets the fleet lose any minority a moment later.
+		c.ask(call, c.newRound(script.Request{Op: script.Admit, Roster: roster}, tally.Reachable), f.purpose)
+	default:
+		return foundingFailed
+	}
+	return foundingGoesOn
+}
+
+// obstacles are the nodes that gave a founding no answer.
+func (c *Core) obstacles(f *founder) []Vote {
+	return slices.DeleteFunc(c.votes(f.probe), func(v Vote) bool { return !v.Outcome.Fails() })
+}
+
+// nextFoundingStep reads the answers to a probe. It returns Seal or Admit with the roster, or 0 if the nodes are no new fleet.
+func (c *Config) nextFoundingStep(ballots []tally.Ballot, vouched bool) (script.Op, *script.Roster) {
 	var ids []string
-	waiting, keptAll := false, 0
+	keptAll := 0
 	for i := range ballots {
-		switch r := &ballots[i]; {
-		case r.Answer == tally.Pending:
-			waiting = true
-		case r.Answer == script.Failed:
-		case r.Marker.Admitted && r.Marker.Size == c.Nodes:
+		switch b := &ballots[i]; {
+		case b.Marker == nil:
+		case b.AdmittedTo(c.Nodes):
 			// Somebody saw all N sealed, and may have died before admitting the rest.
-			return foundingAdmit, &script.Roster{Hash: r.Marker.Roster}
-		case int(r.Server) == i:
-			ids = append(ids, r.Marker.ID)
-			if r.Marker.KeptAll {
+			return script.Admit, &script.Roster{Hash: b.Marker.Roster}
+		case int(b.Server) == i:
+			ids = append(ids, b.Marker.ID)
+			if b.Marker.KeptAll {
 				keptAll++
 			}
 		}
 	}
-	if waiting {
-		return foundingUnknown, nil
+	if len(ids) < c.Nodes || !vouched && keptAll < tally.Quorum(c.Nodes) {
+		return 0, nil
 	}
 	roster := rosterOf(ids)
-	if !vouched && keptAll < tally.Quorum(c.Nodes) {
-		return foundingImpossible, nil
+	if slices.ContainsFunc(ballots, func(b tally.Ballot) bool { return b.Marker.Roster != roster.Hash && !b.Marker.New }) {
+		return 0, nil
 	}
-	if len(ids) < c.Nodes || slices.ContainsFunc(ballots, func(r tally.Ballot) bool { return r.Marker.Roster != roster.Hash && !r.Marker.New }) {
-		return foundingImpossible, nil
-	}
-	return foundingSeal, roster
+	return script.Seal, roster
 }
 
 func rosterOf(ids []string) *script.Roster {
@@ -125,7 +126,7 @@ func (c *Config) WouldAdmit(markers []*script.Marker) []bool {
 	step, roster := c.nextFoundingStep(ballots, false)
 	admits := make([]bool, len(markers))
 	for i, m := range markers {
-		admits[i] = !c.Strict && m != nil && (step == foundingSeal || step == foundingAdmit && m.Roster == roster.Hash)
+		admits[i] = !c.Strict && m != nil && (step == script.Seal || step == script.Admit && m.Roster == roster.Hash)
 	}
 	return admits
 }
@@ -135,18 +136,21 @@ func (c *Core) Init(now Now, call *Call) {
 	if !c.begin(now, call) {
 		return
 	}
-	check := func(bool, []Vote) {
-		r := c.newRound(script.Request{Op: script.Probe}, 1, tally.All)
-		c.ask(call, r, func() {
-			if tally.Count(r.ballots).Voters < c.Nodes {
-				r.verdict = tally.NoQuorum
-			}
-			c.finish(call, c.failureUnlessWon(r))
-		})
-	}
 	if c.Strict {
-		check(false, nil)
+		c.askWhoVotes(call)
 		return
 	}
-	c.found(call, true, check)
+	f := &founder{vouched: true, purpose: forInit}
+	call.work = f
+	c.startFounding(call, f)
+}
+
+func (c *Core) advanceInit(call *Call, r *round) {
+	if c.advanceFounding(call, workOf[founder](call), r) != foundingGoesOn {
+		c.askWhoVotes(call)
+	}
+}
+
+func (c *Core) askWhoVotes(call *Call) {
+	c.ask(call, c.newRound(script.Request{Op: script.Probe}, tally.AllVote), forOutcome)
 }

@@ -27,19 +27,17 @@ func TestFoundingStepForEveryFleetOfUpToFour(t *testing.T) {
 				names[i] = states[pick.Value]
 				replies[i] = nodeIn(names[i], i, n, roster)
 			}
-			want := foundingImpossible
+			var want script.Op
 			switch {
 			case names[0] == "duplicate":
 				return
 			case slices.Contains(names, "admitted"):
-				want = foundingAdmit
-			case slices.Contains(names, "silent"):
-				want = foundingUnknown
+				want = script.Admit
 			case !slices.ContainsFunc(names, func(s string) bool { return s != "new" && s != "sealed" }):
-				want = foundingSeal
+				want = script.Seal
 			}
 			step, got := c.nextFoundingStep(replies, true)
-			if step != want || (step == foundingSeal || step == foundingAdmit) && got.Hash != roster {
+			if step != want || step != 0 && got.Hash != roster {
 				t.Fatalf("%v: step %d with roster %v, want step %d", names, step, got, want)
 			}
 		})

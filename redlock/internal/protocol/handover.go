@@ -24,7 +24,8 @@ import (
 // HandOver ends the lease but leaves its keys. It reports false if the lease was already
 // over. The caller fills in the handle's name.
 func (c *Core) HandOver(now Now, s *Lease) (handle.Handle, bool) {
-	if c.at(now); !c.holding(s) {
+	c.at(now)
+	if !c.holding(s) {
 		return handle.Handle{}, false
 	}
 	h := handle.Handle{Token: s.Token, TTL: s.TTL, Value: s.value.text}
@@ -36,10 +37,17 @@ func (c *Core) HandOver(now Now, s *Lease) (handle.Handle, bool) {
 	if h.Deadlines == nil {
 		h.Deadlines = []handle.Deadline{{}} // every node has forgotten the lease, so the handle works nowhere
 	}
-	if c.giveBack(s, HandedOver); s.ticket != 0 { // no release will take it out of the line
+	c.giveBack(s, HandedOver)
+	if s.ticket != 0 { // no release will take it out of the line
 		c.sendAndForget(c.releaseRound(c.newValue(s.value.key, ""), script.Release, s.ticket, 0))
 	}
 	return h, true
+}
+
+// resumption is a call of Resume. It has one round.
+type resumption struct {
+	handle  handle.Handle
+	options LeaseOptions
 }
 
 // Resume continues the lease on key that h stands for. It does not wait.
@@ -49,49 +57,51 @@ func (c *Core) Resume(now Now, call *Call, key string, h handle.Handle, options 
 	}
 	v := c.newValue(key, options.Owner)
 	v.askedAgain = ^nodeSet(0) // a won resume goes on to every node, and the release must follow
-	r := c.newRound(v.request(script.Resume), options.TTL, tally.Holding)
-	r.judge = func(ballots []tally.Ballot) tally.Verdict {
-		for i := range ballots {
-			if got := &ballots[i]; got.Answer == script.Yes {
-				if left, known := h.TimeLeft(got.Marker); known && left <= 0 {
-					got.Answer = script.Used // it has revoked the sender's value, but too late to count
-				}
-			}
-		}
-		v := tally.Decide(tally.Holding, ballots, false)
-		if v != tally.Won || c.now < c.sendersVotesEnd(h, r) {
-			return v
-		}
-		named := slices.Clone(ballots)
-		for i := range named {
-			if got := &named[i]; got.Answer == script.Yes {
-				if _, known := h.TimeLeft(got.Marker); !known {
-					got.Answer = script.No
-				}
-			}
-		}
-		return tally.Decide(tally.Holding, named, false)
-	}
-	r.Token, r.end = h.Token, c.ValidUntil(c.now, options.TTL)
-	r.value, r.TTL, r.Sender = v, options.TTL, &script.Sender{Value: h.Value, Revocation: c.revocation(h)}
+	r := c.newRound(v.request(script.Resume), tally.Holding)
+	r.TTL, r.Token, r.Sender = options.TTL, h.Token, &script.Sender{Value: h.Value, Revocation: c.revocation(h)}
+	r.value, r.end = v, c.ValidUntil(c.now, options.TTL)
+	call.work = &resumption{h, options}
+	c.ask(call, r, forResume)
+}
 
-	call.undo = func() { c.rollBackResume(r) }
-	c.ask(call, r, func() {
-		failure := c.failureUnlessWon(r)
-		switch {
-		case failure != nil:
-		case c.now >= c.handleEnd(h, r):
-			failure = &Failure{Kind: Missing, Votes: c.votes(r)}
-		case c.now >= lapseAt(r.validUntil(), options.TTL):
-			failure = c.failure(r)
-		default:
-			c.newLease(call, &Lease{LeaseOptions: options, value: v, Token: h.Token, hops: hopsOf(r)}, r.start, r)
+// judgeResume is the round's rule, applied to the answers that the handle lets count.
+func (c *Core) judgeResume(r *round) tally.Verdict {
+	h := workOf[resumption](r.call).handle
+	named := slices.Clone(r.ballots)
+	for i := range r.ballots {
+		if r.ballots[i].Answer != script.Yes {
+			continue
 		}
-		if failure != nil {
-			c.rollBackResume(r)
+		switch left, isNamed := h.TimeLeft(r.ballots[i].Marker); {
+		case !isNamed:
+			named[i].Answer = script.No
+		case left <= 0: // it has revoked the sender's value, but too late to count
+			r.ballots[i].Answer, named[i].Answer = script.Used, script.Used
 		}
-		c.finish(call, failure)
-	})
+	}
+	verdict := tally.Decide(r.rule, r.ballots, false)
+	if verdict == tally.Won && c.now >= c.sendersVotesEnd(h, r) {
+		return tally.Decide(r.rule, named, false)
+	}
+	return verdict
+}
+
+func (c *Core) resumed(call *Call, r *round) {
+	w := workOf[resumption](call)
+	failure := c.failureUnlessWon(r)
+	switch {
+	case failure != nil:
+	case c.now >= c.handleEnd(w.handle, r):
+		failure = &Failure{Kind: Missing, Votes: c.votes(r)}
+	case c.now >= lapseAt(r.validUntil(), w.options.TTL):
+		failure = c.failure(r)
+	default:
+		c.newLease(call, &Lease{LeaseOptions: w.options, value: r.value, Token: r.Token, hops: hopsOf(r)}, r)
+	}
+	if failure != nil {
+		c.rollBackResume(r)
+	}
+	c.finish(call, failure)
 }
 
 func hopsOf(r *round) (hops int) {
@@ -135,7 +145,8 @@ func (c *Core) revocation(h handle.Handle) time.Duration {
 // Otherwise another holder could get in on them, and the handle be resumed after it on the rest.
 func (c *Core) rollBackResume(r *round) {
 	revoked := slices.DeleteFunc(slices.Clone(r.ballots), func(got tally.Ballot) bool { return got.Answer != script.Yes && got.Answer != script.Used })
-	if r.value.over = true; len(revoked) > c.Nodes-tally.Quorum(c.Nodes) {
+	r.value.over = true
+	if len(revoked) > c.Nodes-tally.Quorum(c.Nodes) {
 		c.sendAndForget(c.releaseRound(r.value, script.Release, 0, r.TTL))
 	}
 }

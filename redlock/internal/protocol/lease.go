@@ -73,11 +73,12 @@ func lapseAt(validUntil Time, ttl time.Duration) Time {
 
 const settleTime = 100 * time.Millisecond
 
-// newLease starts s as the outcome of a call, from the won round r of an attempt that began at start.
-func (c *Core) newLease(call *Call, s *Lease, start Time, r *round) {
+// newLease starts s as the outcome of a call, from the won round r.
+func (c *Core) newLease(call *Call, s *Lease, r *round) {
+	start := r.origin
 	call.Lease, s.Start, s.called = s, start, call.Began
 	c.leases.add(s)
-	c.takeVotes(s, start, r)
+	c.takeVotes(s, r)
 	if s.ticket != 0 {
 		// A waiter often gets in while the last holder's key is still on some nodes. On a
 		// bare quorum one restart would end the lease, so it takes the rest soon.
@@ -86,20 +87,20 @@ func (c *Core) newLease(call *Call, s *Lease, start Time, r *round) {
 	c.emit(Event{Kind: EventAcquired, Call: call, Lease: s, Start: start, ValidUntil: s.ValidUntil}, r)
 }
 
-// takeVotes gives s what the won round r promises. start is the moment before its keys were asked for.
-func (c *Core) takeVotes(s *Lease, start Time, r *round) {
+// takeVotes gives s what the won round r promises.
+func (c *Core) takeVotes(s *Lease, r *round) {
 	if r.end > s.End {
 		s.End, s.keepers = r.end, 0
 	}
 	if until := r.validUntil(); until > s.ValidUntil {
-		s.confirmed, s.ValidUntil, s.voters = start, until, 0
+		s.confirmed, s.ValidUntil, s.voters = r.origin, until, 0
 		c.expiries.Set(&s.expiry, s.LapsesAt(), leaseExpires{s})
 	}
 	s.Trouble, r.lease = nil, s
 	for i := range r.ballots {
 		c.takeVote(s, r, i, &r.ballots[i])
 	}
-	c.planRenewal(s, max(s.confirmed, start).Add(s.span()/3))
+	c.planRenewal(s, max(s.confirmed, r.origin).Add(s.span()/3))
 }
 
 func (c *Core) takeVote(s *Lease, r *round, node int, vote *tally.Ballot) {
@@ -181,23 +182,25 @@ func (c *Core) giveBack(s *Lease, state State) bool {
 // Release ends the lease, and deletes its keys. The call ends when a quorum has done so.
 func (c *Core) Release(now Now, call *Call, s *Lease) {
 	call.firm = true
-	if c.begin(now, call); !c.giveBack(s, Released) {
+	c.begin(now, call)
+	if !c.giveBack(s, Released) {
 		c.finish(call, nil)
 		return
 	}
 	r := c.releaseRound(s.value, script.Release, s.ticket, s.TTL)
 	if next := c.successor(s.value.key); next != nil && !c.cutOff {
 		// Its ticket goes along, and its attempt in the same call. That halves the calls for a busy name.
-		r.Op, r.Waiter, next.inLine = script.PassOn, next.ticket, true
+		r.Op, r.Waiter = script.PassOn, next.ticket
+		next.placed = true
 	}
 	c.deliverRelease(call, r)
 }
 
 func (c *Core) deliverRelease(call *Call, r *round) {
 	c.reopen()
-	c.ask(call, r, func() { c.finish(call, c.failureUnlessWon(r)) })
+	c.ask(call, r, forOutcome)
 	if next := c.successor(r.Key); next != nil {
-		c.wake(next)
+		c.move(next, itsTurn)
 	}
 	c.continueClosing()
 }

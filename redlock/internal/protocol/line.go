@@ -2,28 +2,20 @@ package protocol
 
 import "github.com/quorumlock/quorumlock/redlock/internal/script"
 
-// line is the callers of one locker that wait for one name. Only its head contends.
+// line is the callers of one locker that wait for one name. Only its head asks the nodes.
 type line struct {
 	head, tail *acquisition
 	// reason is why the head is waiting. Those behind it give it too when they give up.
 	reason *Failure
 }
 
-// waiter is an acquisition's part in waiting. A call that does not wait leaves it zero.
-type waiter struct {
+// place is where an acquisition stands in a line. A call that does not wait leaves it zero.
+type place struct {
 	line       *line
 	prev, next *acquisition
-	arrival    script.Ticket
-	// ticket is arrival once attempts carry it, and inLine is set while nodes may have it.
-	ticket script.Ticket
-	inLine bool
-	// woken remembers a wake-up that came during an attempt.
-	woken bool
-	// overdue is set when MaxWait has passed during the first attempt.
-	overdue bool
-	// behindHolder is set on a head that has not asked the nodes, as the lock is held here.
-	behindHolder bool
-	watch
+	// arrival becomes its ticket once it has to wait. Most locks are free, so the first attempt
+	// spares the nodes a ticket.
+	arrival script.Ticket
 }
 
 var heldHere = &Failure{Kind: HeldHere}
@@ -34,24 +26,27 @@ func (c *Core) joinLine(a *acquisition) {
 	if q == nil {
 		a.line = &line{head: a, tail: a}
 		c.lines[a.key] = a.line
-		c.contend(a)
+		c.move(a, itsTurn)
 		return
 	}
 	a.arrival = max(a.arrival, q.tail.arrival+1)
-	a.line, a.prev, q.tail.next, q.tail = q, q.tail, a, a
+	a.line, a.prev = q, q.tail
+	q.tail.next = a
+	q.tail = a
 	c.out.Listen = true
 	if q.reason != nil {
 		c.emitRefusal(a, c.now, q.reason)
 	}
 }
 
-// quitLine lets the next waiter contend if a was the head.
+// quitLine takes a out of its line, if it is in one. If it was the head, the next caller moves up.
 func (c *Core) quitLine(a *acquisition, acquired bool) {
 	q, prev, next := a.line, a.prev, a.next
 	if q == nil {
 		return
 	}
-	if a.line, a.prev, a.next = nil, nil, nil; next != nil {
+	a.line, a.prev, a.next = nil, nil, nil
+	if next != nil {
 		next.prev = prev
 	} else {
 		q.tail = prev
@@ -62,18 +57,17 @@ func (c *Core) quitLine(a *acquisition, acquired bool) {
 	case next == nil:
 		delete(c.lines, a.key)
 	case acquired:
-		// The release will take its ticket along. The timer is for a long hold.
-		q.head, q.reason, next.ticket, next.behindHolder = next, heldHere, next.arrival, true
-		c.timers.Set(&next.pause, c.now.Add(firstPoll), pauseOver{next})
+		q.head, q.reason, next.ticket = next, heldHere, next.arrival
+		c.move(next, holderAhead)
 	default:
 		q.head, next.ticket = next, next.arrival
-		c.wake(next)
+		c.move(next, itsTurn)
 	}
 }
 
 // successor returns the waiter that counts on the release of this locker's lease on key.
 func (c *Core) successor(key string) *acquisition {
-	if q := c.lines[key]; q != nil && q.head.behindHolder {
+	if q := c.lines[key]; q != nil && q.head.state == behindHolder {
 		return q.head
 	}
 	return nil

@@ -71,7 +71,7 @@ func (c *Core) Confirmed(now Now, node int, answer script.Confirmation) {
 
 func (c *Core) failWhatNeedsMaster(n *node, failure *script.Failure) {
 	for _, r := range n.queues.Remove(func(r *round) bool { return r.Op.NeedsMaster() }) {
-		c.record(r, n.index, script.Reply{Answer: script.Failed, Failure: failure}, nil)
+		c.castFailure(r, n, failure)
 	}
 }
 
@@ -124,7 +124,7 @@ func (c *Core) visitSoon(n *node, failure *script.Failure) {
 }
 
 func (c *Core) probeRound() *round {
-	r := c.newRound(script.Request{Op: script.Probe}, 0, tally.First)
+	r := c.newRound(script.Request{Op: script.Probe}, tally.First)
 	c.abandon(r)
 	return r
 }

@@ -9,17 +9,11 @@ import (
 // What the API needs to build DoAll, permits and List from plain locks.
 
 // Peek is [Core.Inspect] that ends once a quorum has answered. What it sees is a hint.
-func (c *Core) Peek(now Now, call *Call, key string) { c.inspectUntil(now, call, key, tally.Delivery) }
+func (c *Core) Peek(now Now, call *Call, key string) { c.inspect(now, call, key, tally.Delivery) }
 
 // Survey is [Core.Inspect] for one name of many: it does not wait again for a node that is failing.
 func (c *Core) Survey(now Now, call *Call, key string) {
-	c.inspectUntil(now, call, key, tally.Reachable)
-}
-
-func (c *Core) inspectUntil(now Now, call *Call, key string, enough tally.Rule) {
-	if c.Inspect(now, call, key); call.underWay() {
-		call.round.rule = enough
-	}
+	c.inspect(now, call, key, tally.Reachable)
 }
 
 // BeginHold is for a lease that was kept renewed while its caller waited for others. It

@@ -24,7 +24,7 @@ func (r *round) lane() outbox.Lane {
 
 func (c *Core) enqueueFor(n *node, r *round) {
 	if n.stopped {
-		c.record(r, n.index, closedReply, nil)
+		c.castFailure(r, n, lockerClosed)
 		return
 	}
 	n.queues.Add(r.lane(), r)

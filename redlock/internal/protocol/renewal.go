@@ -41,16 +41,16 @@ func (c *Core) renew(s *Lease) {
 	c.planRenewal(s, retryAt)
 	if earlier := s.renewal; earlier != nil {
 		s.Trouble = c.failure(earlier) // for the error that a lapse would give
-		// The next starts beside it, and either may succeed. But one that has yet to leave
-		// the queues gets no company: that would feed the overload.
+		// The next starts beside it, and either may succeed. But start none while the first is
+		// still queued: the locker is overloaded, and another would add to that.
 		if earlier.sent < tally.Quorum(c.Nodes) {
 			return
 		}
 	}
-	r, wins := c.renewalRound(s, extends), s.wins
+	r := c.renewalRound(s, extends)
 	s.renewal = r
 	// This is no ask: it has no caller and no timeout, and is worth hearing as long as the lease lasts.
-	r.then = func() { c.renewed(s, r, wins) }
+	r.purpose = forRenewal
 	r.sendBy = retryAt // once it is decided, for nodes that lag
 	c.enqueue(r)
 }
@@ -64,19 +64,18 @@ func (c *Core) Extend(now Now, call *Call, s *Lease) {
 	case c.pastMaxHold(s, c.now):
 		c.finish(call, &Failure{Kind: PastMaxHold})
 	default:
-		r, wins := c.renewalRound(s, true), s.wins
-		c.ask(call, r, func() { c.finish(call, c.renewed(s, r, wins)) })
+		c.ask(call, c.renewalRound(s, true), forExtend)
 	}
 }
 
 func (c *Core) renewalRound(s *Lease, extends bool) *round {
-	r := c.newRound(s.value.request(script.Renew), s.TTL, tally.Holding)
+	r := c.newRound(s.value.request(script.Renew), tally.Holding)
 	r.value, r.Token, r.Hops = s.value, s.Token, s.hops
 	r.TTL, r.end = s.TTL, c.ValidUntil(c.now, s.TTL)
 	if !extends {
 		r.TTL, r.end = s.End.Sub(c.now)+c.Drift(s.TTL), s.End
 	}
-	r.reclaimBy = s.ValidUntil
+	r.lease, r.reclaimBy, r.winsBefore = s, s.ValidUntil, s.wins
 	for _, n := range c.nodes {
 		if s.voters.has(n.index) && !n.replaceable {
 			r.Reclaim |= uint32(only(n.index))
@@ -85,8 +84,9 @@ func (c *Core) renewalRound(s *Lease, extends bool) *round {
 	return r
 }
 
-// renewed acts on the decided renewal r, which began when s had won winsBefore others.
-func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
+// renewed acts on the decided renewal r.
+func (c *Core) renewed(r *round) *Failure {
+	s := r.lease
 	latest := s.renewal == r
 	if latest {
 		s.renewal = nil
@@ -96,14 +96,14 @@ func (c *Core) renewed(s *Lease, r *round, winsBefore int) *Failure {
 	}
 	if r.verdict == tally.Won {
 		s.wins++
-		c.takeVotes(s, r.start, r)
+		c.takeVotes(s, r)
 		c.emit(Event{Kind: EventRenewed, Lease: s, Start: r.start, ValidUntil: r.validUntil()}, r)
 		return nil
 	}
 
 	// If another renewal has won meanwhile, a quorum has the value, whatever this one saw
 	// on one node before that and on another after.
-	overtaken := s.wins != winsBefore
+	overtaken := s.wins != r.winsBefore
 	if overtaken && s.confirmed >= r.start && s.End >= r.end {
 		return nil
 	}

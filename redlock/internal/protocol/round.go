@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
@@ -10,26 +11,32 @@ import (
 // round is one request, put to every node at once.
 //
 // It is not one moment. Each node runs the request at its own time, perhaps long after the
-// round was decided, and the ballots of different rounds arrive in any order.
+// round was decided, and the replies of different rounds arrive in any order.
 type round struct {
 	script.Request
+	// purpose says what act does with the verdict, and for which call or lease.
+	purpose purpose
+	call    *Call
+	lease   *Lease
 	// value is set for a request that may store or delete one.
 	value *value
-	// leaseTTL is that of the lease that the round is for, or 0 for an operator's request.
-	leaseTTL time.Duration
+
 	// start is when it began, and origin when its attempt did, if that was sooner.
 	start, origin Time
 	// end is when the keys that it asks for run out, less drift.
 	end Time
-	// reclaimBy is when the votes run out that a renewal's Reclaim rests on.
-	reclaimBy Time
-	// lease is set once the round has been won for it, and gets the votes that come later.
-	lease *Lease
-	// doneAfter makes a record count only if it lasts beyond that time.
+	// reclaimBy is when the votes run out that a renewal's Reclaim rests on, and winsBefore
+	// counts the renewals that its lease had won when it began.
+	reclaimBy  Time
+	winsBefore int
+	// doneAfter makes a job's record count only if it lasts beyond that time.
 	doneAfter Time
+	// keyLife is how long the key that a release is for may last.
+	keyLife time.Duration
+
 	// sendBy is when the request is no longer worth sending.
 	sendBy Time
-	// deadline is for a request that must not take effect, or last, beyond it (nodeclock.go).
+	// deadline and arriveBy are for a request that must not take effect, or last, beyond them (deadlines.go).
 	deadline, arriveBy Time
 	// poll puts the request behind all others.
 	poll bool
@@ -37,49 +44,96 @@ type round struct {
 	sent int
 
 	rule tally.Rule
-	// judge, if set, stands in for the rule.
-	judge func([]tally.Ballot) tally.Verdict
-	// patient is set until patience has passed.
-	patient  bool
+	// patience is how long the rule waits for every node. It becomes 0 when that time has passed.
 	patience time.Duration
-	// insists has a node that fails asked again, while patience lasts.
-	insists bool
-	timeout timer
-	// then runs once, when the round is decided. From that moment the ballots stay as they are.
-	then    func()
+	timeout  timer
+	// verdict is set once. From then on the ballots stay as they are.
 	verdict tally.Verdict
 	ballots []tally.Ballot
 	inline  [5]tally.Ballot
-	// sightings is parallel to ballots, for an inspect.
+	// sightings is parallel to ballots, if any node has sent one.
 	sightings []*script.Sighting
 }
 
-func (c *Core) newRound(request script.Request, leaseTTL time.Duration, rule tally.Rule) *round {
-	r := &round{Request: request, leaseTTL: leaseTTL, rule: rule, start: c.now, origin: c.now, sendBy: c.now.Add(c.NodeTimeout)}
-	if r.ballots = r.inline[:]; c.Nodes > len(r.inline) {
+// purpose is what a round is for.
+type purpose uint8
+
+const (
+	forNothing purpose = iota
+	forAttempt
+	forGlance
+	forRenewal
+	forExtend
+	forResume
+	// forOutcome ends its call, with a failure unless it is won.
+	forOutcome
+	forInspect
+	forForce
+	forRepair
+	forInit
+)
+
+// act is the one place where a decided round leads to the next step.
+func (c *Core) act(r *round) {
+	call := r.call
+	r.call = nil // a queue may keep the round for long
+	if call != nil && !call.underWay() {
+		return
+	}
+	switch r.purpose {
+	case forAttempt:
+		a := workOf[acquisition](call)
+		if c.advance(&a.attempt, r) {
+			c.move(a, attemptOver)
+		}
+	case forGlance:
+		c.glanced(workOf[acquisition](call), r)
+	case forRenewal:
+		c.renewed(r)
+	case forExtend:
+		c.finish(call, c.renewed(r))
+	case forResume:
+		c.resumed(call, r)
+	case forOutcome:
+		c.finish(call, c.failureUnlessWon(r))
+	case forInspect:
+		c.inspected(call, r)
+	case forForce:
+		c.advanceForce(call, r)
+	case forRepair:
+		c.advanceRepair(call, r)
+	case forInit:
+		c.advanceInit(call, r)
+	}
+}
+
+func (c *Core) newRound(request script.Request, rule tally.Rule) *round {
+	r := &round{Request: request, rule: rule, start: c.now, origin: c.now, sendBy: c.now.Add(c.NodeTimeout)}
+	if c.Nodes <= len(r.inline) {
+		r.ballots = r.inline[:c.Nodes]
+	} else {
 		r.ballots = make([]tally.Ballot, c.Nodes)
 	}
-	r.ballots = r.ballots[:c.Nodes]
 	for i, n := range c.nodes {
 		r.ballots[i].Suspect = n.pace.Failure() != nil
 	}
 	return r
 }
 
-// ask sends r for a call, and runs then when r is decided: at the node timeout at the latest,
-// and never if the call is stopped first.
-func (c *Core) ask(call *Call, r *round, then func()) {
-	call.round, r.then = r, then
-	wait := c.NodeTimeout
-	if r.patient {
-		wait = min(wait, r.patience)
-	}
-	c.timers.Set(&r.timeout, c.now.Add(wait), roundTimeout{r})
+// bePatient lets r's rule wait for every node, but only for so long.
+func (c *Core) bePatient(r *round, patience time.Duration) { r.patience = min(patience, c.NodeTimeout) }
+
+// ask sends r for a call, and returns. When r is decided, which is after the node timeout at
+// the latest, act takes over, unless the call was stopped first.
+func (c *Core) ask(call *Call, r *round, why purpose) {
+	r.call, r.purpose = call, why
+	call.round = r
+	c.timers.Set(&r.timeout, c.now.Add(cmp.Or(r.patience, c.NodeTimeout)), roundTimeout{r})
 	c.enqueue(r)
 }
 
 // enqueue leaves r for the driver, which collects it with Take and brings each node's reply
-// to Deliver (batch.go). From there it goes to record and decide, below.
+// to Deliver (batch.go). From there it goes to cast and decide, below.
 func (c *Core) enqueue(r *round) {
 	for _, n := range c.nodes {
 		c.enqueueFor(n, r)
@@ -93,34 +147,19 @@ func (c *Core) sendAndForget(r *round) {
 }
 
 func (c *Core) abandon(r *round) {
-	r.verdict, r.then = tally.NoQuorum, nil
+	r.verdict, r.call = tally.NoQuorum, nil
 	c.timers.Stop(&r.timeout)
 }
 
-// hearAll makes r wait for every node, as patient does, but only for so long.
-func (c *Core) hearAll(r *round, rule tally.Rule, patience time.Duration) {
-	r.patient, r.rule, r.patience = true, rule, min(patience, c.NodeTimeout)
-}
-
-// validUntil is the end of what a won round promises.
-func (r *round) validUntil() Time {
-	until := r.end
-	for i := range r.ballots {
-		if r.ballots[i].Grants() {
-			until = min(until, r.ballots[i].GoodUntil)
-		}
-	}
-	return until
-}
-
 func (c *Core) onTimeout(r *round) {
-	if end := r.start.Add(c.NodeTimeout); c.now < end {
-		r.patient, r.insists = false, false
-		c.timers.Set(&r.timeout, end, roundTimeout{r})
-		c.decide(r)
+	end := r.start.Add(c.NodeTimeout)
+	if c.now >= end {
+		c.failSilentNodes(r)
 		return
 	}
-	c.failSilentNodes(r)
+	r.patience = 0
+	c.timers.Set(&r.timeout, end, roundTimeout{r})
+	c.decide(r)
 }
 
 // failSilentNodes fails those that have not answered, which decides any round.
@@ -136,45 +175,64 @@ func (c *Core) failSilentNodes(r *round) {
 	c.decide(r)
 }
 
-// record takes node i's reply. at is nil if the node did not look at its marker.
-func (c *Core) record(r *round, i int, from script.Reply, at *source) {
-	n := c.nodes[i]
-	if r.lease != nil && r.lease.State == Holding {
-		late := c.weigh(r, i, from, at)
+// castFailure is cast for a node that gave no reply.
+func (c *Core) castFailure(r *round, n *node, failure *script.Failure) {
+	if c.insistsOn(r, n, failure) {
+		c.enqueueFor(n, r)
+		return
+	}
+	c.cast(r, n.index, script.Reply{Answer: script.Failed, Failure: failure}, nil)
+}
+
+// cast takes node i's reply. at is nil if the node did not look at its marker.
+func (c *Core) cast(r *round, i int, reply script.Reply, at *source) {
+	if r.verdict == tally.Won && r.lease != nil && r.lease.State == Holding {
+		late := c.weigh(r, i, reply, at)
 		c.takeVote(r.lease, r, i, &late)
 	}
 	if r.verdict != tally.Undecided || r.ballots[i].Answer != tally.Pending {
 		return
 	}
-	if r.insists && at == nil && !from.Failure.Incurable && n.pace.Failure() != nil && c.now.Sub(n.pace.FailingSince()) < r.patience {
-		c.enqueueFor(n, r)
-		return
+	if c.recordIsTooOld(r, reply) {
+		reply = script.Reply{Answer: script.Yes}
 	}
-	if from.Answer == script.Done && from.Sighting.DoneAtMost >= 0 && c.now.Add(from.Sighting.DoneAtMost) < r.doneAfter {
-		from = script.Reply{Answer: script.Yes}
-	}
-	r.ballots[i] = c.weigh(r, i, from, at)
-	if from.Sighting != nil {
+	r.ballots[i] = c.weigh(r, i, reply, at)
+	if reply.Sighting != nil {
 		if r.sightings == nil {
 			r.sightings = make([]*script.Sighting, c.Nodes)
 		}
-		r.sightings[i] = from.Sighting
+		r.sightings[i] = reply.Sighting
 	}
 	c.decide(r)
 }
 
+// sighting is what node i said that it stores, or nil.
+func (r *round) sighting(i int) *script.Sighting {
+	if r.sightings == nil {
+		return nil
+	}
+	return r.sightings[i]
+}
+
 func (c *Core) decide(r *round) {
-	if r.judge != nil {
-		r.verdict = r.judge(r.ballots)
+	if r.purpose == forResume {
+		r.verdict = c.judgeResume(r)
 	} else {
-		r.verdict = tally.Decide(r.rule, r.ballots, r.patient)
+		r.verdict = tally.Decide(r.rule, r.ballots, r.patience > 0)
 	}
-	if r.verdict == tally.Undecided {
-		return
+	if r.verdict != tally.Undecided {
+		c.timers.Stop(&r.timeout)
+		c.act(r)
 	}
-	c.timers.Stop(&r.timeout)
-	if then := r.then; then != nil {
-		r.then = nil // a queue may keep the round for long
-		then()
+}
+
+// validUntil is the end of what a won round promises.
+func (r *round) validUntil() Time {
+	until := r.end
+	for i := range r.ballots {
+		if r.ballots[i].Grants() {
+			until = min(until, r.ballots[i].GoodUntil)
+		}
 	}
+	return until
 }

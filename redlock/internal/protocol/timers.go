@@ -62,9 +62,9 @@ func (c *Core) fireFirst(timers *timeline.Timers[alarm]) bool {
 	case roundTimeout:
 		c.onTimeout(a.round)
 	case pauseOver:
-		c.pauseOver(a.acquisition)
+		c.move(a.acquisition, pauseElapsed)
 	case waitOver:
-		c.endWait(a.acquisition)
+		c.move(a.acquisition, maxWaitElapsed)
 	case upkeepDue:
 		c.keepUp(a.node)
 	case closeTimeout:

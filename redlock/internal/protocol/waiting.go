@@ -1,7 +1,7 @@
 package protocol
 
 import (
-	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
@@ -28,82 +28,121 @@ const (
 	refreshEvery = script.TicketLife / 2
 )
 
+// standing is where the last glance said that a waiter stands.
+type standing uint8
+
+const (
+	nowhere standing = iota // it has not heard, or the line has moved since
+	atTheFront
+	farBack
+)
+
 // watch is what a waiter knows between attempts.
 type watch struct {
 	// deniers refused the last attempt. The lock cannot be free before one of them changes.
 	deniers   nodeSet
 	refreshAt Time
-	// poll is the last pause. It doubles up to pollTick, so that a short hold is seen soon.
-	poll                time.Duration
-	atTheFront, farBack bool
-	// polling is set while an attempt has no other cause than time, and so can go last.
-	polling bool
+	// lastPause doubles up to pollTick, so that a short hold is seen soon.
+	lastPause time.Duration
+	standing  standing
 }
 
-// wait follows the failed round r of the head of a line.
-func (c *Core) wait(a *acquisition, r *round) {
-	a.line.reason, c.out.Listen = a.last, true
-	first := a.ticket == 0
-	// Most locks are free, so the first attempt spares the nodes a ticket.
-	if a.ticket = a.arrival; a.woken || first && r.verdict == tally.Refused {
-		c.wake(a)
-		return
+// heardFrom notes a new standing. A waiter that has reached the front stays there.
+func (w *watch) heardFrom(s standing) {
+	if s != nowhere || w.standing == farBack {
+		w.standing = s
+	}
+}
+
+// wait follows the failed attempt of the head of a line.
+func (c *Core) wait(a *acquisition) state {
+	a.line.reason = a.failure
+	c.out.Listen = true
+	refused := a.last.verdict == tally.Refused
+	hadNoTicket := a.ticket == 0
+	a.ticket = a.arrival
+	if a.missedTurn || hadNoTicket && refused {
+		a.heardFrom(nowhere)
+		return c.try(a, false)
 	}
 	// If the refusals alone leave room for a quorum, a node that comes back can free the
 	// lock, and no glance would show that.
 	a.deniers = 0
-	for i, t := 0, tally.Count(r.ballots); i < c.Nodes && r.verdict == tally.Refused && t.No > t.Spare; i++ {
-		if r.ballots[i].Answer == script.No {
-			a.deniers |= only(i)
+	if t := tally.Count(a.last.ballots); refused && t.No > t.Spare {
+		for i := range a.last.ballots {
+			if a.last.ballots[i].Answer == script.No {
+				a.deniers |= only(i)
+			}
 		}
 	}
+	a.last = nil // a long wait need not keep it
 	a.refreshAt = c.now.Add(refreshEvery - pollTick - c.below(refreshEvery/4))
 	c.planGlance(a)
+	return waiting
 }
 
 func (c *Core) planGlance(a *acquisition) {
-	ticks := Time(1)
-	if a.farBack && a.deniers != 0 && bits.OnesCount32(uint32(c.listening)) >= tally.Quorum(c.Nodes) {
-		ticks = farBackTicks
-	} else if a.poll = min(max(firstPoll, 2*a.poll), pollTick); a.poll < pollTick {
-		c.timers.Set(&a.pause, c.now.Add(a.poll-c.below(a.poll/2)), pauseOver{a})
+	willBeWoken := a.deniers != 0 && c.listening.size() >= tally.Quorum(c.Nodes)
+	if a.standing == farBack && willBeWoken {
+		c.pauseUntil(a, c.pollTickAfter(farBackTicks))
 		return
 	}
-	c.timers.Set(&a.pause, (c.now/Time(pollTick)+ticks)*Time(pollTick), pauseOver{a})
+	a.lastPause = min(max(firstPoll, 2*a.lastPause), pollTick)
+	if a.lastPause < pollTick {
+		c.pauseUntil(a, c.now.Add(a.lastPause-c.below(a.lastPause/2)))
+		return
+	}
+	c.pauseUntil(a, c.pollTickAfter(1))
 }
 
-func (c *Core) glance(a *acquisition) {
+// pollTickAfter is the same for all waiters, so that their glances share a batch.
+func (c *Core) pollTickAfter(ticks Time) Time { return (c.now/Time(pollTick) + ticks) * Time(pollTick) }
+
+func (c *Core) glance(a *acquisition) state {
 	n := c.nodeToGlanceAt(a.deniers)
 	if n == nil || c.now >= a.refreshAt {
-		a.polling = true
-		c.contend(a)
-		return
+		return c.try(a, true)
 	}
-	r := c.newRound(script.Request{Op: script.Glance, Key: a.key, Waiter: a.ticket, Front: a.atTheFront}, a.TTL, tally.First)
-	if r.poll, r.sendBy = true, c.now.Add(pollTick); a.Once {
-		r.Op = script.GlanceOnce
+	request := script.Request{Op: script.Glance, Key: a.key, Waiter: a.ticket, Front: a.standing == atTheFront}
+	if a.Once {
+		request.Op = script.GlanceOnce
 	}
-	since := a.started
-	r.then = func() {
-		if a.call.underWay() && !a.busy && a.started == since {
-			c.glanced(a, &r.ballots[n.index])
-		}
-	}
-	c.enqueueFor(n, r)
+	c.glanceAt(n, a.call, request, forGlance)
 	c.planGlance(a)
+	return waiting
 }
 
-func (c *Core) glanced(a *acquisition, got *tally.Ballot) {
-	switch {
-	case got.Answer == script.No:
-		a.farBack = true
+// glanceAt has no timeout: the next glance follows whether or not this one is answered.
+func (c *Core) glanceAt(n *node, call *Call, request script.Request, why purpose) {
+	r := c.newRound(request, tally.First)
+	r.call, r.purpose = call, why
+	r.poll, r.sendBy = true, c.now.Add(pollTick)
+	c.enqueueFor(n, r)
+}
+
+// onlyAnswer is the ballot of a round that went to one node.
+func (r *round) onlyAnswer() *tally.Ballot {
+	return &r.ballots[slices.IndexFunc(r.ballots, func(b tally.Ballot) bool { return b.Answer != tally.Pending })]
+}
+
+func (c *Core) glanced(a *acquisition, r *round) {
+	if a.state != waiting || r.start < a.began {
+		return // an attempt has begun since
+	}
+	switch b := r.onlyAnswer(); {
+	case b.Answer == script.No:
+		a.heardFrom(farBack)
 		c.planGlance(a)
-	case got.Answer == script.Yes && (got.Value == script.AtTheFront || got.Value == script.Stalled):
-		a.atTheFront, a.farBack = got.Value == script.AtTheFront, false
+	case b.Answer == script.Failed:
+		c.move(a, glanceFailed)
+	case b.Value == script.AtTheFront:
+		a.heardFrom(atTheFront)
 		c.planGlance(a)
-	default: // after a failure too: the attempt finds out whether a quorum is left
-		a.polling, a.farBack = got.Answer == script.Failed, false
-		c.contend(a)
+	case b.Value == script.Stalled:
+		a.standing = nowhere
+		c.planGlance(a)
+	default:
+		c.move(a, glanceSaysTry)
 	}
 }
 
@@ -118,16 +157,6 @@ func (c *Core) nodeToGlanceAt(among nodeSet) *node {
 	return nil
 }
 
-// wake has the head of a line contend, now or when its attempt has failed.
-func (c *Core) wake(a *acquisition) {
-	if a.farBack = false; a.busy {
-		a.woken = true
-		return
-	}
-	a.behindHolder, a.polling = false, false
-	c.contend(a)
-}
-
 // WakeUp says that a node has called this ticket in the line for key.
 func (c *Core) WakeUp(now Now, key string, called script.Ticket) {
 	c.at(now)
@@ -136,14 +165,15 @@ func (c *Core) WakeUp(now Now, key string, called script.Ticket) {
 
 func (c *Core) called(key string, ticket script.Ticket) {
 	if q := c.lines[key]; q != nil && q.head.arrival == ticket {
-		c.wake(q.head)
+		c.move(q.head, itsTurn)
 	}
 }
 
 // Listening says whether the node's wake-ups are arriving.
 func (c *Core) Listening(now Now, node int, working bool) {
 	c.at(now)
-	if c.listening &^= only(node); working {
+	c.listening &^= only(node)
+	if working {
 		c.listening |= only(node)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
-var atTheFront = script.Reply{Answer: script.Yes, Value: script.AtTheFront}
+var nearTheFront = script.Reply{Answer: script.Yes, Value: script.AtTheFront}
 
 // queue starts a waiter for a lock that somebody else has. Its glances get the answer place.
 func (g *rig) queue(place script.Reply, subscribed bool) *Call {
@@ -39,13 +39,13 @@ func TestASilentEndIsNoticedInTime(t *testing.T) {
 		harm       func(*fakeNode)
 		bound      time.Duration
 	}{
-		"at the front":                   {place: atTheFront, subscribed: true, bound: 250 * ms},
-		"at the front, not subscribed":   {place: atTheFront, bound: 250 * ms},
+		"at the front":                   {place: nearTheFront, subscribed: true, bound: 250 * ms},
+		"at the front, not subscribed":   {place: nearTheFront, bound: 250 * ms},
 		"far back, not subscribed":       {place: no, bound: 250 * ms},
 		"far back":                       {place: no, subscribed: true, bound: 750 * ms}, // a called ticket lives for 1 s
 		"far back in a line that stalls": {place: script.Reply{Answer: script.Yes, Value: script.Stalled}, subscribed: true, bound: 250 * ms},
-		"a node is down":                 {place: atTheFront, harm: func(n *fakeNode) { n.down = true }, bound: 250 * ms},
-		"a node freezes":                 {place: atTheFront, harm: func(n *fakeNode) { n.delay = hang }, bound: 500 * ms},
+		"a node is down":                 {place: nearTheFront, harm: func(n *fakeNode) { n.down = true }, bound: 250 * ms},
+		"a node freezes":                 {place: nearTheFront, harm: func(n *fakeNode) { n.delay = hang }, bound: 500 * ms},
 	} {
 		var worst time.Duration
 		for held := time.Duration(0); held < 7*time.Second; held += 37 * ms {
@@ -113,7 +113,7 @@ func TestAWakeUpDuringAnAttemptIsNotLost(t *testing.T) {
 
 func TestAWaiterKeepsOneTicketAliveAndLittleElse(t *testing.T) {
 	g := newRig(t)
-	g.queue(atTheFront, true)
+	g.queue(nearTheFront, true)
 	for range 100 {
 		g.start(key, LeaseOptions{})
 	}
@@ -133,7 +133,7 @@ func TestAWaiterKeepsOneTicketAliveAndLittleElse(t *testing.T) {
 
 func TestWaitersForManyNamesShareTheirCalls(t *testing.T) {
 	g := newRig(t)
-	g.queue(atTheFront, true)
+	g.queue(nearTheFront, true)
 	for i := range 100 {
 		g.sleep(7 * ms)
 		g.start(strconv.Itoa(i), LeaseOptions{})
@@ -150,7 +150,7 @@ func TestAWaiterThatLeavesTakesItsTicketAlong(t *testing.T) {
 		"Close":  func(g *rig, _ *Call) { g.close() },
 	} {
 		g := newRig(t)
-		leave(g, g.queue(atTheFront, true))
+		leave(g, g.queue(nearTheFront, true))
 		g.sleep(time.Minute)
 		require.Equal(t, "acquire acquire release", g.fleet[0].ops(), name)
 		assert.Equal(t, g.ticket(), g.fleet[0].all(script.Release)[0].Ticket, name)
@@ -185,7 +185,7 @@ func TestASuccessorThatGivesUpLeavesTheLine(t *testing.T) {
 
 func TestAHandOverLeavesTheLine(t *testing.T) {
 	g := newRig(t)
-	call := g.queue(atTheFront, true)
+	call := g.queue(nearTheFront, true)
 	g.free()
 	h, ok := g.HandOver(g.clock(), g.granted(call))
 	require.True(t, ok)

@@ -1,6 +1,10 @@
 package tally
 
-import "github.com/quorumlock/quorumlock/redlock/internal/script"
+import (
+	"slices"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
+)
 
 // Verdict is the outcome of a round.
 type Verdict uint8
@@ -20,13 +24,15 @@ type Rule uint8
 
 // The last four wait for further nodes, but only for as long as the round is patient.
 const (
-	First     Rule = iota // any answer; it is for a request to one node
-	Acquire               // a quorum of grants with the same token
-	Holding               // a quorum that still has the value
-	Reach                 // a quorum that votes, whichever way
-	Delivery              // a quorum that obeys, in quarantine or not
-	Reachable             // as Delivery, once all have answered that are not known to be failing
-	All                   // every node obeys
+	First         Rule = iota // any answer; it is for a request to one node
+	Acquire                   // a quorum of grants with the same token
+	Holding                   // a quorum that still has the value
+	Reach                     // a quorum that votes, whichever way
+	Delivery                  // a quorum that obeys, in quarantine or not
+	Reachable                 // as Delivery, once all have answered that are not known to be failing
+	All                       // every node obeys
+	AllVote                   // every node votes
+	AllOrAdmitted             // as All, or one node that was admitted to a fleet of this size
 
 	FullReach  // Reach, won only after every node has had the chance to veto
 	AcquireJob // Acquire, lost for want of a quorum only after every node has had the chance to show a record
@@ -61,6 +67,15 @@ func (t Tally) decide(rule Rule, ballots []Ballot) Verdict {
 		return t.delivery()
 	case All:
 		return t.all(ballots)
+	case AllVote:
+		if t.Pending == 0 && t.Voters < len(ballots) {
+			return NoQuorum
+		}
+		return t.all(ballots)
+	case AllOrAdmitted:
+		if !slices.ContainsFunc(ballots, func(b Ballot) bool { return b.AdmittedTo(len(ballots)) }) {
+			return t.all(ballots)
+		}
 	}
 	return Won
 }

@@ -38,6 +38,11 @@ type Ballot struct {
 // Grants reports a yes that counts.
 func (b *Ballot) Grants() bool { return b.Answer == script.Yes && b.Counts }
 
+// AdmittedTo reports a node that was admitted to a new fleet of this size.
+func (b *Ballot) AdmittedTo(size int) bool {
+	return b.Marker != nil && b.Marker.Admitted && b.Marker.Size == size
+}
+
 // Quorum is the least number of nodes of which any two sets share one.
 func Quorum(nodes int) int { return nodes/2 + 1 }
 
