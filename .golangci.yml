@@ -25,13 +25,25 @@ linters:
           allow:
             - $gostd
             - github.com/redis/go-redis/v9
-            - github.com/quorumlock/quorumlock/redlock/internal/protocol$
+            - github.com/quorumlock/quorumlock/redlock/internal/driver$
+            - github.com/quorumlock/quorumlock/redlock/internal/protocol
+            - github.com/quorumlock/quorumlock/redlock/internal/script$
+            - github.com/quorumlock/quorumlock/redlock/internal/transport$
+        driver:
+          files: ["**/redlock/internal/driver/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/quorumlock/quorumlock/redlock/internal/protocol
             - github.com/quorumlock/quorumlock/redlock/internal/script$
             - github.com/quorumlock/quorumlock/redlock/internal/transport$
         protocol:
-          files: ["**/redlock/internal/protocol/*.go", "!$test"]
+          files: ["**/redlock/internal/protocol/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/quorumlock/quorumlock/redlock/internal/script$]
+          allow:
+            - $gostd
+            - github.com/quorumlock/quorumlock/redlock/internal/protocol/
+            - github.com/quorumlock/quorumlock/redlock/internal/script$
         script:
           files: ["**/redlock/internal/script/*.go", "!$test"]
           list-mode: strict
@@ -46,11 +58,11 @@ linters:
           allow:
             - $gostd
             - github.com/quorumlock/quorumlock/redlock/internal/model$
-            - github.com/quorumlock/quorumlock/redlock/internal/protocol$
+            - github.com/quorumlock/quorumlock/redlock/internal/protocol
             - github.com/quorumlock/quorumlock/redlock/internal/script$
             - github.com/quorumlock/quorumlock/redlock/internal/sim
         purity:
-          files: ["**/redlock/internal/protocol/*.go", "**/redlock/internal/script/*.go", "!$test"]
+          files: ["**/redlock/internal/protocol/**", "**/redlock/internal/script/*.go", "!$test"]
           deny:
             - {pkg: sync, desc: the driver hands the core one event at a time}
             - {pkg: context, desc: the driver turns the end of a context into Cancel}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 )
 
 const maxNames = 1024
@@ -29,19 +31,20 @@ func (l *Locker) DoAll(ctx context.Context, names []string, fn func(context.Cont
 		return errNilFunc
 	}
 	var (
-		outer     []*Lease
-		wanted    []part
-		lastOuter string
+		outer []*Lease
+		keys  []string
+		// waitsFrom counts the keys that sort before a name that the caller holds.
+		waitsFrom int
 	)
 	o.Attended = true
-	m, inner, began := l.newComposite(ctx, o), ctx, time.Now()
+	inner, began := ctx, time.Now()
 	for _, name := range names {
 		held, err := l.reenter(ctx, name, o)
 		if err != nil {
 			return err
 		}
 		if held == nil {
-			wanted = append(wanted, part{name: name, key: l.prefix + name})
+			keys = append(keys, l.prefix+name)
 			continue
 		}
 		// Turns are taken in the order of the names, and before any lock, so siblings cannot deadlock.
@@ -50,17 +53,27 @@ func (l *Locker) DoAll(ctx context.Context, names []string, fn func(context.Cont
 			return err
 		}
 		defer leave()
-		outer, lastOuter = append(outer, held.lease), name
+		outer, waitsFrom = append(outer, held.lease), len(keys)
 	}
-	if ctx.Err() != nil {
-		return contextError(ctx)
+	if o.MaxWait > 0 {
+		o.MaxWait = max(o.MaxWait-time.Since(began), 1) // 0 would not say that a wait ran out
 	}
 
-	own := make([]*Lease, len(wanted))
-	defer m.release(own...)
-	if err := m.takeAll(wanted, own, lastOuter); err != nil {
+	c := l.newCall(ctx, names[0], o.TTL)
+	err = l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) {
+		core.AcquireAll(now, c.core(), keys, waitsFrom, o.LeaseOptions)
+	})
+	if c.WouldDeadlock {
+		return fmt.Errorf("%w; DoAll does not wait for %q while its caller holds %q, which could deadlock", err, l.failedName(c), outer[len(outer)-1].name)
+	}
+	if err != nil {
 		return err
 	}
+	own := make([]*Lease, len(c.Leases))
+	for i, s := range c.Leases {
+		own[i] = leaseOf(s)
+	}
+	defer l.releaseAll(ctx, own)
 	for _, s := range outer { // one may have lapsed during the wait
 		if err := s.over(); err != nil {
 			return err
@@ -94,54 +107,18 @@ func (l *Locker) newDoAllOptions(names []string, opts []LockOption) (*leaseOptio
 	return o, err
 }
 
-// takeAll fills held with a lease for each of the sorted parts. The caller releases what is
-// in it, also after an error.
-func (m *composite) takeAll(parts []part, held []*Lease, lastOuter string) error {
-	for {
-		first, reason := m.tryMissing(parts, held)
-		if reason == nil {
-			m.refresh(held...)
-			lost := m.grant(held...)
-			if lost == nil {
-				return nil
-			}
-			first, reason = slices.Index(held, lost), slipped(lost)
+// releaseAll gives the leases back at once. Keys that stay behind expire.
+func (l *Locker) releaseAll(ctx context.Context, leases []*Lease) {
+	calls := make([]*call, len(leases))
+	l.driver.Do(func(core *protocol.Core, now protocol.Now) {
+		for i, s := range leases {
+			calls[i] = l.newCall(ctx, s.name, s.core.TTL)
+			core.Release(now, calls[i].core(), s.core)
 		}
-		if err := m.giveUp(reason); err != nil {
-			return err
-		}
-		if name := parts[first].name; name < lastOuter && !m.LimitsWait {
-			return fmt.Errorf("%w; DoAll does not wait for %q while its caller holds %q, which could deadlock", reason, name, lastOuter)
-		}
-
-		// Whoever waits holds only lower names, so no waits can form a circle.
-		m.release(held[first:]...)
-		clear(held[first:])
-		var err error
-		if held[first], err = m.take(m.values, m.remaining(), parts[first]); err != nil {
-			return err
-		}
+	})
+	for _, c := range calls {
+		l.driver.Await(context.Background(), &c.Call)
 	}
-}
-
-// tryMissing asks once for all parts that are not held, and returns the first that is refused.
-func (m *composite) tryMissing(parts []part, held []*Lease) (first int, refusal error) {
-	var (
-		missing []part
-		places  []int
-	)
-	for i, s := range held {
-		if s == nil {
-			missing, places = append(missing, parts[i]), append(places, i)
-		}
-	}
-	for i, c := range m.ask(m.within(0), missing...) {
-		m.await(m.values, c)
-		if held[places[i]] = c.lease; c.lease == nil && refusal == nil {
-			first, refusal = places[i], m.callError(m.values, c)
-		}
-	}
-	return first, refusal
 }
 
 // runUnder calls fn with a context that ends with any of the leases. ctx does so for those in outer.

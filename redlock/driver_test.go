@@ -51,8 +51,7 @@ func TestErrSeesALapseBeforeTheTimerDoes(t *testing.T) {
 		l, _ := newFakeFleet(t)
 		err := l.Do(t.Context(), "name", func(ctx context.Context, _ *Lease) error {
 			synctest.Wait()
-			l.timer.Stop() // as after a pause, when the holder runs first
-			time.Sleep(10 * time.Second)
+			l.driver.Suspend(10 * time.Second)
 			require.False(t, closed(ctx.Done()), "a timer ran")
 			assert.Error(t, ctx.Err())
 			return nil

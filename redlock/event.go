@@ -49,25 +49,15 @@ var eventKinds = [...]EventKind{
 	protocol.EventRenewalFailed: EventRenewalFailed, protocol.EventLost: EventLost, protocol.EventReleased: EventReleased,
 }
 
-// report returns once the observer has had every event so far.
-func (l *Locker) report() {
-	l.reporting.Lock()
-	defer l.reporting.Unlock()
-	l.mu.Lock()
-	events := l.unreported
-	l.unreported = nil
-	l.mu.Unlock()
-	for i := range events {
-		l.observer(l.event(&events[i]))
-	}
-}
-
 func (l *Locker) event(from *protocol.Event) Event {
-	now := l.clock.now().Time
-	e := Event{Kind: eventKinds[from.Kind], Start: l.clock.real(from.Start), Elapsed: now.Sub(from.Start), Votes: l.votes(from.Votes)}
+	now := l.driver.Now()
+	e := Event{Kind: eventKinds[from.Kind], Start: l.driver.Real(from.Start), Elapsed: now.Sub(from.Start), Votes: l.votes(from.Votes)}
 	if from.Call != nil {
-		c, _ := from.Call.Tag.(*call)
-		e.Context, e.Name, e.TTL, e.Waited = c.values, c.name, c.ttl, now.Sub(c.Began)
+		c := callOf(from.Call)
+		e.Context, e.TTL, e.Waited = c.values, c.ttl, now.Sub(c.Began)
+	}
+	if from.Key != "" {
+		e.Name, _ = l.nameOf(from.Key)
 	}
 	if from.Lease != nil {
 		s := leaseOf(from.Lease)
@@ -76,7 +66,8 @@ func (l *Locker) event(from *protocol.Event) Event {
 			_, e.Err = s.outcome()
 		}
 	}
-	if e.Drift = l.rules.Drift(e.TTL); from.Failure != nil {
+	e.Drift = l.rules.Drift(e.TTL)
+	if from.Failure != nil {
 		e.Err = l.failureError(e.Name, e.TTL, from.Failure)
 	}
 	return e

@@ -31,11 +31,22 @@ func (l *Locker) callError(ctx context.Context, c *call) error {
 	if c.Failure == nil {
 		return stop
 	}
-	err := l.failureError(c.name, c.ttl, c.Failure)
+	err := l.failureError(l.failedName(c), c.ttl, c.Failure)
+	if c.Failure.Kind == protocol.NoPermit {
+		err = fmt.Errorf("%w (%s)", err, c.share.shortage())
+	}
 	if stop == nil {
 		return err
 	}
-	return gaveUp(err, l.clock.now().Time.Sub(c.Began), stop)
+	return gaveUp(err, l.driver.Now().Sub(c.Began), stop)
+}
+
+func (l *Locker) failedName(c *call) string {
+	if c.FailedKey == "" {
+		return c.name
+	}
+	name, _ := l.nameOf(c.FailedKey)
+	return name
 }
 
 func gaveUp(reason error, after time.Duration, stop error) error {
@@ -67,12 +78,14 @@ func (l *Locker) failureError(name string, ttl time.Duration, f *protocol.Failur
 	switch f.Kind {
 	case protocol.HeldHere:
 		return fmt.Errorf("%w: %q, by another goroutine of this process", ErrHeld, name)
+	case protocol.Slipped: // no ErrLost, which tells a caller that its work ran
+		return fmt.Errorf("%w: %q could not be kept until the rest was taken: %s", ErrNoQuorum, name, fmt.Sprint(l.lossError(name, f.Lost)))
 	case protocol.NoLock:
 		return fmt.Errorf("redlock: the key %q does not look like a lock, and with an empty prefix it may be an application's; nothing was deleted", name)
 	case protocol.Unanswered:
 		return fmt.Errorf("%w: %q: the nodes have not answered yet", ErrNoQuorum, name)
 	}
-	e := &QuorumError{Name: name, Votes: l.votes(f.Votes), held: f.Kind == protocol.Held}
+	e := &QuorumError{Name: name, Votes: l.votes(f.Votes), held: f.Kind == protocol.Held || f.Kind == protocol.NoPermit}
 	if !e.held {
 		e.advice = l.quarantineAdvice(f.Votes)
 	}

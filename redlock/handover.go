@@ -10,8 +10,8 @@ import (
 
 // HandOver ends the lease here but leaves its keys, and returns a string of at most 2,048
 // URL-safe bytes with which [Locker.Resume] continues it, in any process. Nobody renews
-// the lock in between, so resume well before the [Lease.ValidUntil] that held before this
-// call: the handle ends up to two drift allowances sooner.
+// the lock in between, so resume well within the TTL from the last renewal: the handle
+// ends up to three drift allowances sooner.
 // Afterwards [Lease.Release] and [Locker.Close] leave the keys alone.
 //
 // It returns [ErrLost] if the lease is already over. A lease from [WithPermits] is refused, and stays.
@@ -23,8 +23,10 @@ func (s *Lease) HandOver() (string, error) {
 	if s.share.one {
 		return "", fmt.Errorf("redlock: HandOver does not take a lease from %s; %q is still held", s.share, s.name)
 	}
-	h, ok := l.core.HandOver(l.enterCore(), s.core)
-	if l.leaveCore(); !ok {
+	var h handle.Handle
+	held := false
+	l.driver.Do(func(core *protocol.Core, now protocol.Now) { h, held = core.HandOver(now, s.core) })
+	if !held {
 		return "", s.over()
 	}
 	h.Name = s.name
@@ -50,11 +52,13 @@ func (l *Locker) Resume(ctx context.Context, text string, opts ...LockOption) (*
 		return nil, fmt.Errorf("redlock: Resume does not take %s: the handle says what is held", o.share)
 	}
 	c := l.newCall(ctx, h.Name, o.TTL)
-	err = l.runCall(ctx, c, func(now protocol.Now) { l.core.Resume(now, &c.Call, l.prefix+h.Name, h, o.LeaseOptions) })
+	err = l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) {
+		core.Resume(now, c.core(), l.prefix+h.Name, h, o.LeaseOptions)
+	})
 	if c.Failure != nil && c.Failure.Kind == protocol.Missing {
 		return nil, fmt.Errorf("%w: the handle for %q is used or out of date: %s", ErrLost, h.Name, joinVotes(l.votes(c.Failure.Votes)))
 	}
-	return c.lease, err
+	return leaseOf(c.Lease), err
 }
 
 func parseHandle(text string) (handle.Handle, error) {

@@ -15,7 +15,7 @@ import (
 // otherwise the error matches [ErrNoQuorum]. If every node votes already, it does nothing.
 func (l *Locker) Init(ctx context.Context) error {
 	c := l.newCall(ctx, "", 0)
-	err := l.runCall(ctx, c, func(now protocol.Now) { l.core.Init(now, &c.Call) })
+	err := l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) { core.Init(now, c.core()) })
 	if c.Failure == nil || c.Stop != 0 {
 		return err
 	}

@@ -52,19 +52,50 @@ type NodeStatus struct {
 	Err error
 }
 
-// Inspect says who holds the lock, node by node. It waits for every node, at most the
-// node timeout, and writes nothing. Nodes that fail are part of the answer, not an error.
+// Inspect says who holds the lock, node by node, and writes nothing. Once a quorum agrees, it
+// waits for the other nodes for a tenth of the node timeout. Nodes that fail are part of the
+// answer, not an error.
 //
-// Of a name with permits it shows the line, and a holder of all of them. [Locker.List] shows the rest.
+// A name is held while any of its permits is. [Locker.List] shows who has them.
 func (l *Locker) Inspect(ctx context.Context, name string) (Status, error) {
 	if err := checkName(name); err != nil {
 		return Status{}, err
 	}
-	c := l.newCall(ctx, name, 0)
-	if err := l.runCall(ctx, c, func(now protocol.Now) { l.core.Inspect(now, &c.Call, l.prefix+name) }); err != nil {
+	lock, permits := l.newCall(ctx, name, 0), l.newCall(ctx, name, 0)
+	l.driver.Do(func(core *protocol.Core, now protocol.Now) {
+		core.Inspect(now, lock.core(), l.prefix+name)
+		core.Survey(now, permits.core(), script.Stem(l.prefix, name))
+	})
+	l.driver.Await(ctx, &lock.Call)
+	l.driver.Await(ctx, &permits.Call)
+	if err := cmp.Or(l.interrupted(ctx), l.callError(ctx, lock), l.callError(ctx, permits)); err != nil {
 		return Status{}, err
 	}
-	return l.status(name, c.Sightings), nil
+	status := l.status(name, lock.Sightings)
+	status.addPermits(permits.Sightings)
+	return status, nil
+}
+
+// addPermits counts those that a quorum has with the same value.
+func (s *Status) addPermits(seen []protocol.Sighting) {
+	nodes := map[script.HeldPermit]int{}
+	for _, sighting := range seen {
+		if sighting.Stored == nil {
+			continue
+		}
+		census := sighting.Stored.Census
+		for _, permit := range census.Held {
+			nodes[permit]++
+			if nodes[permit] != tally.Quorum(len(seen)) {
+				continue
+			}
+			s.Permits = max(s.Permits, census.Permits)
+			s.PermitsHeld++
+			if s.State != StateHeld {
+				s.State, s.TimeLeft = StateHeld, census.Left
+			}
+		}
+	}
 }
 
 func (l *Locker) status(name string, seen []protocol.Sighting) Status {
@@ -80,7 +111,7 @@ func (l *Locker) status(name string, seen []protocol.Sighting) Status {
 		node, stored := &status.Nodes[i], s.Stored
 		node.Node, node.State = l.nodes[i].Label, StateFree
 		if stored == nil {
-			node.State, node.Err = StateUnknown, l.vote(s.Vote).Err
+			node.State, node.Err = StateUnknown, cmp.Or(l.vote(s.Vote).Err, errNoAnswerYet)
 			silent++
 			continue
 		}
@@ -91,7 +122,8 @@ func (l *Locker) status(name string, seen []protocol.Sighting) Status {
 		}
 		if stored.Held {
 			node.State, node.Owner, node.TimeLeft = StateHeld, stored.Owner, stored.Left
-			if holders[stored.Digest] = append(holders[stored.Digest], stored); len(holders[stored.Digest]) > len(most) {
+			holders[stored.Digest] = append(holders[stored.Digest], stored)
+			if len(holders[stored.Digest]) > len(most) {
 				most = holders[stored.Digest]
 			}
 		}
@@ -113,6 +145,8 @@ func (l *Locker) status(name string, seen []protocol.Sighting) Status {
 	}
 	return status
 }
+
+var errNoAnswerYet = errors.New("no answer yet")
 
 // longer compares unsigned, so that a key without expiry lasts longest.
 func longer(a, b time.Duration) time.Duration { return time.Duration(max(uint64(a), uint64(b))) }
@@ -148,33 +182,8 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	if err := l.force(ctx, name, l.prefix+name); err != nil {
-		return err
-	}
-	var held []string
-	for permits := range slices.Chunk(l.permitKeys(name, maxPermits), listPage) {
-		for i, c := range l.callEach(ctx, permits, l.core.Peek) {
-			if !l.quorumSaw(c) {
-				return l.lookError(ctx, name, c)
-			}
-			if slices.ContainsFunc(c.Sightings, stored) {
-				held = append(held, permits[i])
-			}
-		}
-	}
-	return l.force(ctx, name, held...)
-}
-
-func (l *Locker) force(ctx context.Context, name string, keys ...string) error {
-	if ctx.Err() != nil {
-		return contextError(ctx)
-	}
-	begin := func(now protocol.Now, c *protocol.Call, key string) { l.core.ForceRelease(now, c, key, defaultTTL) }
-	for _, c := range l.callEach(ctx, keys, begin) {
-		c.name = name
-		if err := l.callError(ctx, c); err != nil {
-			return err
-		}
-	}
-	return nil
+	c := l.newCall(ctx, name, 0)
+	return l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) {
+		core.ForceRelease(now, c.core(), l.prefix+name, script.Stem(l.prefix, name), defaultTTL)
+	})
 }

@@ -16,21 +16,19 @@ import (
 // The zero Lease is for test doubles: it has no name or token, and its context never ends.
 type Lease struct {
 	locker *Locker
-	// core is guarded by the locker's mutex, but for what never changes.
+	// core is guarded by the driver's mutex, but for what never changes.
 	core   *protocol.Lease
 	name   string
 	token  int64
 	values context.Context
 	share  share
 	permit int
-	// withheld is guarded by the locker's mutex.
-	withheld *withheld
-	// lapsesAt lets a context check the time without the locker's mutex.
+	// lapsesAt lets a context check the time without the driver's mutex.
 	lapsesAt atomic.Int64
 	// nested are the turns of the outermost reentrant calls.
 	nested turns
 
-	// mu is taken after the locker's mutex.
+	// mu is taken after the driver's mutex.
 	mu    sync.Mutex
 	state protocol.State
 	// cause is set if the lease ended against its holder's will.
@@ -40,7 +38,11 @@ type Lease struct {
 	ctx      *leaseContext
 }
 
+// leaseOf returns nil for nil.
 func leaseOf(core *protocol.Lease) *Lease {
+	if core == nil {
+		return nil
+	}
 	s, _ := core.Tag.(*Lease)
 	return s
 }
@@ -57,15 +59,8 @@ func (s *Lease) end() {
 
 // lapseIfDue ends a lease whose time is up. After a pause, its holder may run before the timer does.
 func (s *Lease) lapseIfDue() {
-	l := s.locker
-	if l.clock.now().Time < protocol.Time(s.lapsesAt.Load()) {
-		return
-	}
-	l.core.Lapse(l.enterCore(), s.core)
-	l.obey() // a lapse finishes no call
-	l.mu.Unlock()
-	if l.observer != nil {
-		go l.report() // the caller may be the observer
+	if d := s.locker.driver; d.Now() >= protocol.Time(s.lapsesAt.Load()) {
+		d.Lapse(s.core)
 	}
 }
 
@@ -97,15 +92,13 @@ func (s *Lease) Name() string { return s.name }
 func (s *Lease) Token() int64 { return s.token }
 
 // ValidUntil returns the time before which nobody else can hold the lock.
-// Renewal moves it forward; a release or a sudden loss moves it back to that moment.
+// It is never more than the rejoin delay away. Renewal moves it forward; a release or a sudden loss moves it back to that moment.
 func (s *Lease) ValidUntil() time.Time {
 	l := s.locker
 	if l == nil {
 		return time.Time{}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.clock.real(s.core.ValidUntil)
+	return l.driver.ValidUntil(s.core)
 }
 
 // Context returns a context that ends when the lease does: at release, or with a cause
@@ -133,7 +126,7 @@ func (s *Lease) Extend(ctx context.Context) error {
 		return nil
 	}
 	c := l.newCall(ctx, s.name, s.core.TTL)
-	err := l.runCall(ctx, c, func(now protocol.Now) { l.core.Extend(now, &c.Call, s.core) })
+	err := l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) { core.Extend(now, c.core(), s.core) })
 	if over := s.over(); over != nil {
 		return over
 	}
@@ -154,7 +147,7 @@ func (s *Lease) Release(ctx context.Context) error {
 		return nil
 	}
 	l, c := s.locker, s.locker.newCall(ctx, s.name, s.core.TTL)
-	err := l.runCall(context.Background(), c, func(now protocol.Now) { l.core.Release(now, &c.Call, s.core) })
+	err := l.runCall(context.Background(), c, func(core *protocol.Core, now protocol.Now) { core.Release(now, c.core(), s.core) })
 	if state, cause := s.outcome(); state.Lost() {
 		return cause
 	}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
@@ -16,8 +18,8 @@ import (
 
 const (
 	maxListed = 1_000_000
-	// listPage is how many names are looked at in one go. A node serves others in between.
-	listPage = 128
+	// pageSize is how many names are looked at in one go. A node serves others in between.
+	pageSize = 128
 )
 
 // List returns the held locks and the done jobs whose names start with prefix, which is plain
@@ -34,27 +36,45 @@ func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
 		return nil, err
 	}
 	list := make([]Status, 0, len(found))
-	for page := range slices.Chunk(found, listPage) {
-		keys := make([]string, len(page))
-		for i, e := range page {
-			if keys[i] = l.prefix + e.name; e.permit >= 0 {
-				keys[i] = l.permitKey(e.name, e.permit)
-			}
+	for page := range slices.Chunk(found, pageSize) {
+		statuses, err := l.listPage(ctx, page)
+		if err != nil {
+			return nil, err
 		}
-		for i, c := range l.callEach(ctx, keys, l.core.Survey) {
-			if !l.quorumSaw(c) {
-				return nil, l.lookError(ctx, page[i].name, c)
-			}
-			s := l.status(page[i].name, c.Sightings)
-			if page[i].permit >= 0 {
-				s.Owner = strings.TrimPrefix(fmt.Sprintf("%s (permit %d)", s.Owner, page[i].permit), " ")
-			}
-			if slices.ContainsFunc(c.Sightings, func(s protocol.Sighting) bool { return s.Stored != nil && s.Stored.NoLock }) {
-				continue
-			}
-			if s.State == StateHeld || s.State == StateUnknown || s.DoneLeft != 0 {
-				list = append(list, s)
-			}
+		list = append(list, statuses...)
+	}
+	return list, nil
+}
+
+func (l *Locker) listPage(ctx context.Context, page []entry) (list []Status, err error) {
+	var keys, stems []string
+	for _, e := range page {
+		key, stem := l.prefix+e.name, script.Stem(l.prefix, e.name)
+		if e.permit >= 0 {
+			key, stems = stem+strconv.Itoa(e.permit), append(stems, stem)
+		}
+		keys = append(keys, key)
+	}
+	stems = slices.Compact(stems)
+	permits := map[string]Status{}
+	for i, c := range l.callEach(ctx, stems, (*protocol.Core).Survey) {
+		var counted Status
+		counted.addPermits(c.Sightings)
+		permits[stems[i]] = counted
+	}
+	for i, c := range l.callEach(ctx, keys, (*protocol.Core).Inspect) {
+		if !l.quorumSaw(c) {
+			return nil, l.lookError(ctx, page[i].name, c)
+		}
+		s := l.status(page[i].name, c.Sightings)
+		counted := permits[script.Stem(l.prefix, s.Name)]
+		s.Permits, s.PermitsHeld = counted.Permits, counted.PermitsHeld
+		if page[i].permit >= 0 {
+			s.Owner = strings.TrimPrefix(fmt.Sprintf("%s (permit %d)", s.Owner, page[i].permit), " ")
+		}
+		noLock := slices.ContainsFunc(c.Sightings, func(s protocol.Sighting) bool { return s.Stored != nil && s.Stored.NoLock })
+		if !noLock && (s.State == StateHeld || s.State == StateUnknown || s.DoneLeft != 0) {
+			list = append(list, s)
 		}
 	}
 	return list, nil
@@ -105,10 +125,12 @@ func (e *entries) sorted() []entry {
 
 // findEntries needs a quorum of whole scans: a held lock is on one of any quorum.
 func (l *Locker) findEntries(ctx context.Context, prefix string) ([]entry, error) {
+	ctx, stopScans := context.WithCancel(ctx)
+	defer stopScans()
 	found := entries{set: map[entry]struct{}{}}
 	page := func(keys []string) error { return cmp.Or(found.add(keys, l.prefix, prefix), l.interrupted(ctx)) }
 	scan := func(n *transport.Node) error {
-		for _, start := range []string{prefix, permitHead + prefix} {
+		for _, start := range []string{prefix, script.PermitHead + prefix} {
 			if err := n.ScanLocks(ctx, l.prefix+start, page); err != nil {
 				return err
 			}
@@ -121,19 +143,27 @@ func (l *Locker) findEntries(ctx context.Context, prefix string) ([]entry, error
 	}
 
 	var failed []Vote
-	for range l.nodes {
+	var graceOver <-chan time.Time
+	for whole := 0; whole+len(failed) < len(l.nodes); {
 		select {
 		case v := <-scanned:
 			if v.Err != nil {
 				failed = append(failed, v)
+				break
 			}
+			whole++
+			if whole == tally.Quorum(len(l.nodes)) {
+				graceOver = time.After(l.rules.Grace())
+			}
+		case <-graceOver:
+			return found.sorted(), nil
 		case <-l.lifetime.Done():
 		}
 		if err := page(nil); err != nil {
 			return nil, err
 		}
 	}
-	if len(l.nodes)-len(failed) < tally.Quorum(len(l.nodes)) {
+	if graceOver == nil {
 		return nil, fmt.Errorf("%w: SCAN failed on %s", ErrNoQuorum, joinVotes(failed))
 	}
 	return found.sorted(), nil

@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/driver"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/transport"
 )
@@ -28,11 +28,11 @@ type Locker struct {
 	lifetime    context.Context
 	endLifetime context.CancelFunc
 	close       func() error
-	driver
+	driver      *driver.Driver
 }
 
 // leaseWatcher is the client that redlocktest gives a locker, in order to end its leases on demand.
-// WatchLease is called for each new lease, under the locker's mutex.
+// WatchLease is called for each new lease, under the driver's mutex.
 type leaseWatcher interface{ WatchLease(*Lease) }
 
 // New returns a locker on the given clients, one per independent server: at most 31, and
@@ -110,17 +110,15 @@ func newLocker(c config, clients []redis.UniversalClient) (*Locker, error) {
 	c.rules.Nodes, c.rules.Observed = len(nodes), c.observer != nil
 	c.rules.Cluster = slices.ContainsFunc(nodes, (*transport.Node).InCluster)
 	l := &Locker{config: c, nodes: nodes, owner: defaultOwner()}
-	l.core, l.senders = protocol.New(c.rules, cryptorand.Reader), make([]senders, len(nodes))
 	l.watcher, _ = clients[0].(leaseWatcher)
-	l.clock.start()
-	l.ended = make(chan struct{})
 	l.lifetime, l.endLifetime = context.WithCancel(context.Background())
+	l.driver = driver.New(l.lifetime, c.rules, nodes, handler{l})
 	l.close = sync.OnceValue(l.shutDown)
 	return l, nil
 }
 
 // Close ends every wait with [ErrClosed], releases every lease, and waits for the deletes
-// as long as a node keeps answering within the node timeout. If no quorum released some held
+// as long as a node keeps answering within the node timeout, or within a tenth of it once a quorum has them all. If no quorum released some held
 // lock, the error matches [ErrNoQuorum]; those keys expire, and the locker is closed all the same.
 //
 // The contexts of those leases end, with a cause that matches [ErrClosed] and [ErrLost], and
@@ -133,17 +131,18 @@ func (l *Locker) shutDown() error {
 	l.endLifetime()
 	ctx := context.Background()
 	c := l.newCall(ctx, "", 0)
-	l.await(ctx, l.start(c, func(now protocol.Now) { l.core.Close(now, &c.Call) }))
+	l.driver.Do(func(core *protocol.Core, now protocol.Now) { core.Close(now, c.core()) })
+	l.driver.Await(ctx, &c.Call)
 	var err error
 	if c.Failure != nil {
 		err = fmt.Errorf("%w: Close left %d held locks to expire, the first with: %s", ErrNoQuorum, c.Count, joinVotes(l.votes(c.Failure.Votes)))
 	}
 	select {
-	case <-l.ended:
+	case <-l.driver.Ended():
 		return errors.Join(err, l.disconnect())
 	default:
 		go func() {
-			<-l.ended
+			<-l.driver.Ended()
 			_ = l.disconnect() // Close has returned, so nobody is left to tell
 		}()
 		return err

@@ -68,7 +68,7 @@ func (l *Locker) runJob(ctx context.Context, id string, keep time.Duration, fn f
 // record releases the lease and stores the job's success.
 func (s *Lease) record(ctx context.Context, keep time.Duration) error {
 	l, c := s.locker, s.locker.newCall(ctx, s.name, s.core.TTL)
-	if err := l.runCall(context.Background(), c, func(now protocol.Now) { l.core.Record(now, &c.Call, s.core, keep) }); err != nil {
+	if err := l.runCall(context.Background(), c, func(core *protocol.Core, now protocol.Now) { core.Record(now, c.core(), s.core, keep) }); err != nil {
 		// Not wrapped: ErrNoQuorum would tell the caller that the job did not run.
 		return fmt.Errorf("%w: %s", ErrNotRecorded, err.Error())
 	}

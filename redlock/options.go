@@ -15,7 +15,7 @@ import (
 
 const (
 	maxName  = 1024
-	maxOwner = 256
+	maxOwner = script.MaxOwner
 	minTTL   = 10 * time.Millisecond
 	maxTTL   = 24 * time.Hour
 
@@ -152,8 +152,6 @@ type leaseOptions struct {
 	limitsHold bool
 	share      share
 }
-
-func (o *leaseOptions) waits() bool { return !o.LimitsWait || o.MaxWait > 0 }
 
 // WithTTL sets how long the lock outlives a holder that dies: 10 s by default, from 10 ms
 // to 24 h. The lease renews itself in time, so the work may take longer.

@@ -16,7 +16,7 @@ func (l *Locker) Forget(ctx context.Context, id string) error {
 		return err
 	}
 	c := l.newCall(ctx, id, 0)
-	return l.needingAll(c, l.runCall(ctx, c, func(now protocol.Now) { l.core.Forget(now, &c.Call, l.prefix+id) }))
+	return l.needingAll(c, l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) { core.Forget(now, c.core(), l.prefix+id) }))
 }
 
 // Repair copies the records of [Locker.Once] to the nodes that lack them, with the time that
@@ -28,8 +28,9 @@ func (l *Locker) Repair(ctx context.Context) (copied int, err error) {
 	for _, n := range l.nodes {
 		var failed error
 		err := n.ScanRecords(ctx, l.prefix, func(keys []string) error {
-			for _, c := range l.callEach(ctx, keys, l.core.Repair) {
-				if copied += c.Count; failed == nil {
+			for _, c := range l.callEach(ctx, keys, (*protocol.Core).Repair) {
+				copied += c.Count
+				if failed == nil {
 					failed = l.needingAll(c, l.callError(ctx, c))
 				}
 			}
@@ -51,21 +52,6 @@ func (l *Locker) scanError(ctx context.Context, node string, err, onPage error) 
 		return onPage
 	}
 	return fmt.Errorf("%w: SCAN on %s: %s", ErrNoQuorum, node, err.Error()) // not wrapped, as in QuorumError
-}
-
-// callEach makes a call for every key at once, so that they share batches.
-func (l *Locker) callEach(ctx context.Context, keys []string, begin func(protocol.Now, *protocol.Call, string)) []*call {
-	calls := make([]*call, len(keys))
-	now := l.enterCore()
-	for i, key := range keys {
-		calls[i] = l.newCall(ctx, key[len(l.prefix):], 0)
-		begin(now, &calls[i].Call, key)
-	}
-	l.leaveCore()
-	for _, c := range calls {
-		l.await(ctx, c)
-	}
-	return calls
 }
 
 // needingAll words the error of a call for which a quorum is not enough.

@@ -12,15 +12,15 @@
 // and [Lease.Context] ends by then. No lease can stop a process that pauses past that
 // moment and then writes. Where that matters, have the resource check [Lease.Token].
 //
-// To learn the algorithm, read internal/protocol/attempt.go. This package is the API around
-// that core, and gives it time, randomness and connections. CONTRIBUTING.md in the repository
-// follows one Acquire through both.
+// To learn the algorithm, read internal/protocol/attempt.go. This package is only the API around
+// that core. CONTRIBUTING.md in the repository follows one Acquire through both.
 package redlock
 
 import (
 	"context"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // Acquire waits for the lock, first come first served, and returns a lease that renews
@@ -39,7 +39,7 @@ func (l *Locker) Acquire(ctx context.Context, name string, opts ...LockOption) (
 	if err != nil {
 		return nil, err
 	}
-	if err := l.refuseOwnLock(ctx, "Acquire", name, o); err != nil && o.waits() {
+	if err := l.refuseOwnLock(ctx, "Acquire", name, o); err != nil && o.Waits() {
 		return nil, err
 	}
 	return l.acquire(ctx, name, o)
@@ -58,10 +58,18 @@ func (l *Locker) TryAcquire(ctx context.Context, name string, opts ...LockOption
 
 // acquire returns neither a lease nor an error for a run-once job that is done.
 func (l *Locker) acquire(ctx context.Context, name string, o *leaseOptions) (*Lease, error) {
-	if o.share.permits > 0 {
-		return l.newComposite(ctx, o).acquireShare(name)
-	}
 	c, key := l.newCall(ctx, name, o.TTL), l.prefix+name
-	err := l.runCall(ctx, c, func(now protocol.Now) { l.core.Acquire(now, &c.Call, key, o.LeaseOptions) })
-	return c.lease, err
+	if o.share.permits == 0 {
+		err := l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) { core.Acquire(now, c.core(), key, o.LeaseOptions) })
+		return leaseOf(c.Lease), err
+	}
+	c.share = o.share
+	share := protocol.Share{Stem: script.Stem(l.prefix, name), Permits: o.share.permits, All: o.share.all}
+	err := l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) {
+		core.AcquirePermits(now, c.core(), key, share, o.LeaseOptions)
+	})
+	if c.Leases == nil {
+		return nil, err
+	}
+	return leaseOf(c.Leases[0]), nil
 }

@@ -51,7 +51,7 @@ func (t *turns) wait(ctx context.Context, name string, o *leaseOptions, began ti
 	default:
 	}
 	held := fmt.Errorf("%w: %q, by another call under the same lease", ErrHeld, name)
-	if !o.waits() {
+	if !o.Waits() {
 		return held
 	}
 	var timeout <-chan time.Time

@@ -116,6 +116,8 @@ func (p *pair) maybeDisturb() {
 	}
 }
 
+var stem = script.Stem("lock:", "a")
+
 func (p *pair) randomValue() string { return strings.Repeat(pick(p, "1", "2", "3"), 32) + ":owner" }
 
 func (p *pair) randomBatch() script.Batch {
@@ -134,15 +136,25 @@ func (p *pair) randomBatch() script.Batch {
 		if op != script.BackOff && p.IntN(2) == 0 {
 			ticket = 0
 		}
+		permits := 0
+		if op == script.Count || (op == script.Acquire || op == script.Renew || op == script.Release) && p.IntN(4) == 0 {
+			permits = 1 + p.IntN(2)
+		}
 		for range 1 + p.IntN(3) { // a run
 			r := &script.Request{
 				Op: op, TTL: ttl, Ticket: ticket, Waiter: p.randomTicket(), Front: p.IntN(2) == 0, Roster: roster,
 				Key: pick(p, "lock:a", "lock:a", "lock:b\n{}%", "lock:c"), Value: p.randomValue(), Mark: uint16(p.IntN(2)),
 				Proposal: pick(p, 1, clock, clock+1e9), Deadline: clock + pick[int64](p, -1, 5_000, 1e6),
 				Sender: &script.Sender{Value: p.randomValue(), Revocation: ttl},
-				Token:  pick(p, clock, clock-1e6), Hops: p.IntN(2), Reclaim: uint32(p.IntN(2)), ArriveBy: clock + pick[int64](p, -1, 1e6),
+				Token:  pick(p, clock, clock-1e6), Hops: p.IntN(2), Permits: permits, All: p.IntN(2) == 0, Reclaim: uint32(p.IntN(2)), ArriveBy: clock + pick[int64](p, -1, 1e6),
 			}
-			if op == script.Revoke {
+			if op == script.Count || op == script.Survey || op == script.WasCalled {
+				r.Key = stem
+			} else if op == script.Peek {
+				r.Value = stem
+			} else if permits > 0 {
+				r.Key = stem + fmt.Sprint(p.IntN(permits))
+			} else if op == script.Revoke {
 				r.Value = script.Digest(r.Value)
 			} else if op == script.Acquire && p.IntN(10) == 0 && p.model.Keys["lock:hash"] != nil {
 				r.Key = "lock:hash"

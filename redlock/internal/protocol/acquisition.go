@@ -62,7 +62,7 @@ type acquisition struct {
 
 // Acquire takes the lock on key. The call ends with a Lease, with JobDone or with a Failure.
 func (c *Core) Acquire(now Now, call *Call, key string, options LeaseOptions) {
-	if c.beginAcquiring(now, call) {
+	if c.beginAcquiring(now, call, 1) {
 		c.acquire(call, key, options)
 	}
 }
@@ -145,7 +145,7 @@ func (c *Core) afterAttempt(a *acquisition) state {
 	if a.failure == nil {
 		return c.conclude(a, nil)
 	}
-	c.emitRefusal(a, a.began, a.failure)
+	c.refusedAcquisition(a, a.began, a.failure)
 	switch {
 	case a.failure.Hopeless:
 		return c.conclude(a, a.failure)
@@ -153,12 +153,23 @@ func (c *Core) afterAttempt(a *acquisition) state {
 		return c.retryOrSkip(a)
 	case a.line != nil && !a.outOfTime():
 		return c.wait(a)
-	case a.wasSplit() && a.splitRetries < maxSplitRetries:
+	case a.wasSplit() && a.splitRetries < maxSplitRetries && !a.noRetry:
 		return c.retrySplit(a)
 	case a.outOfTime():
 		a.call.Stop = WaitOver
 	}
 	return c.conclude(a, a.failure)
+}
+
+func (c *Core) refusedAcquisition(a *acquisition, start Time, failure *Failure) {
+	if a.call.parent == nil {
+		c.emitRefusal(a.call, a.key, start, failure)
+		return
+	}
+	c.notify(a.call.parent)
+	if a.permits == 0 { // which permits were tried is of no interest
+		c.emitRefusal(a.call.parent, a.key, start, failure)
+	}
 }
 
 // wasSplit reports a refusal with some votes. Rivals that split the vote on a free lock would

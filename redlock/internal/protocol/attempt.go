@@ -56,9 +56,6 @@ type attempt struct {
 	failure *Failure
 }
 
-// vetoTime is how long a probe in a Cluster waits for the slowest slot.
-const vetoTime = 100 * time.Millisecond
-
 // startAttempt goes straight to the vote, unless there is a reason to probe first. A locker that
 // reached no quorum has one: its keys and tickets would only block the nodes that it does
 // reach, and could starve clients that need those very nodes.
@@ -74,7 +71,7 @@ func (c *Core) startAttempt(t *attempt) {
 		r = c.findRound(t, tally.FirstLook)
 	case c.Cluster:
 		r = c.newRound(script.Request{Op: script.Probe}, tally.FullReach)
-		c.bePatient(r, vetoTime)
+		c.bePatient(r, c.Grace())
 	default:
 		r = c.newRound(script.Request{Op: script.Probe}, tally.Reach)
 	}
@@ -91,6 +88,7 @@ func (c *Core) askForKey(t *attempt) {
 	// down must not hold up the rest, so they are asked at once.
 	var proposedToken int64
 	t.value, proposedToken = c.joinCohort(t.key, t.Owner)
+	t.value.permits = t.permits
 	op, rule := script.Acquire, tally.Acquire
 	if t.Once {
 		op, rule = script.Once, tally.AcquireJob
@@ -123,9 +121,10 @@ func (c *Core) advance(t *attempt, r *round) (over bool) {
 		c.cutOff, c.refusedForGood = false, false
 		c.askForKey(t)
 		return false
-	case r.verdict == tally.Disagreed && c.now < lapseAt(r.end, t.TTL):
+	case t.lacksToken(r) && c.now < lapseAt(r.end, t.TTL):
 		t.phase = agreeing
-		c.ask(t.call, c.voteRound(t, script.Raise, tally.Acquire, c.nextProposal(r)), forAttempt)
+		proposal := max(c.nextProposal(r), t.tokenAbove+1)
+		c.ask(t.call, c.voteRound(t, script.Raise, tally.Acquire, proposal), forAttempt)
 		return false
 	case t.phase != checking && won && t.isJob():
 		t.phase, t.vote = checking, r
@@ -147,6 +146,12 @@ func (c *Core) advance(t *attempt, r *round) (over bool) {
 	// answer may be what was lost.
 	c.rollBack(t, r)
 	return c.fail(t, r)
+}
+
+// lacksToken reports a round in which a quorum granted the key, but no token that will do.
+func (t *attempt) lacksToken(r *round) bool {
+	tooLow := t.tokenAbove > 0 && r.verdict == tally.Won && tally.AgreedToken(r.ballots) <= t.tokenAbove
+	return r.Op.Acquires() && (r.verdict == tally.Disagreed || tooLow)
 }
 
 // ValidUntil is the end of a lease whose keys were asked for at start.

@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
+import (
+	"cmp"
+
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
+)
 
 // MaxAcquiring bounds the acquires under way, waiting ones included. Renewals and releases
 // are not counted, so held leases go on when it is reached.
@@ -12,12 +16,17 @@ type Call struct {
 	// Tag is the driver's own.
 	Tag any
 
-	Lease *Lease
+	// Lease is the outcome of Acquire and Resume, and Leases that of AcquireAll and AcquirePermits.
+	Lease  *Lease
+	Leases []*Lease
 	// JobDone is set instead of Lease if the job of [LeaseOptions.Once] has run.
 	JobDone bool
 	// Failure is why the call did not succeed, or had not when it was stopped.
 	Failure *Failure
 	Stop    Stop
+	// FailedKey is the key that AcquireAll did not get. WouldDeadlock says that it did not dare to wait for it.
+	FailedKey     string
+	WouldDeadlock bool
 	// Sightings is for Inspect. Count is the records that Repair copied, or the locks that
 	// Close could not release.
 	Sightings []Sighting
@@ -28,8 +37,13 @@ type Call struct {
 	work  work
 	round *round
 	// firm is set on a release, which goes on whatever becomes of its caller.
-	firm      bool
-	acquiring bool
+	firm bool
+	// acquiring is its share of [MaxAcquiring].
+	acquiring int
+	// parent is set on the call for a part of a composite. The parent counts its openParts.
+	parent    *Call
+	openParts int
+	hasNews   bool
 	index     int
 }
 
@@ -37,6 +51,8 @@ type Call struct {
 type work interface{ isWork() }
 
 func (*acquisition) isWork() {}
+func (*admission) isWork()   {}
+func (*bundle) isWork()      {}
 func (*resumption) isWork()  {}
 func (*force) isWork()       {}
 func (*repair) isWork()      {}
@@ -77,16 +93,16 @@ func (c *Core) begin(now Now, call *Call) bool {
 	return call.underWay()
 }
 
-// beginAcquiring is begin for a call that may end in a lease.
-func (c *Core) beginAcquiring(now Now, call *Call) bool {
-	if c.begin(now, call) && c.acquiring == MaxAcquiring {
+// beginAcquiring is begin for a call that may end in so many leases.
+func (c *Core) beginAcquiring(now Now, call *Call, leases int) bool {
+	if c.begin(now, call) && c.acquiring+leases > MaxAcquiring {
 		c.stop(call, Overloaded)
 	}
 	if !call.underWay() {
 		return false
 	}
-	call.acquiring = true
-	c.acquiring++
+	call.acquiring = leases
+	c.acquiring += leases
 	for _, n := range c.nodes {
 		if !n.upkeep.IsSet() {
 			c.keepUp(n)
@@ -96,12 +112,15 @@ func (c *Core) beginAcquiring(now Now, call *Call) bool {
 }
 
 func (c *Core) finish(call *Call, failure *Failure) {
-	if call.acquiring {
-		c.acquiring--
-	}
+	c.acquiring -= call.acquiring
 	call.Failure, call.round, call.work = failure, nil, nil
 	c.calls.remove(call)
-	c.out.Finished = append(c.out.Finished, call)
+	if call.parent == nil {
+		c.out.Finished = append(c.out.Finished, call)
+		return
+	}
+	call.parent.openParts--
+	c.notify(call.parent)
 }
 
 // Cancel finishes a call at once, and leaves nothing for its caller to release. It does
@@ -123,6 +142,11 @@ func (c *Core) stop(call *Call, why Stop) {
 	switch w := call.work.(type) {
 	case *acquisition:
 		c.move(w, callStopped)
+	case *admission:
+		c.clearAdmission(w)
+		call.Failure = cmp.Or(w.reason, call.Failure)
+	case *bundle:
+		c.stopBundle(w)
 	case *resumption:
 		c.rollBackResume(call.round)
 	}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -11,8 +12,9 @@ import (
 var lockerClosed = &script.Failure{Err: errors.New("the locker is closed"), Incurable: true}
 
 type closing struct {
-	call  *Call
-	since Time
+	call *Call
+	// since is when it began, and quorumAt when a quorum had been sent all.
+	since, quorumAt Time
 	// releases are those of the leases that were still held.
 	releases []*round
 	watchdog timer
@@ -20,8 +22,8 @@ type closing struct {
 }
 
 // Close stops every call but the releases, and releases every lease. It ends when each node
-// has been sent all that is queued for it, has failed, or has not answered for the node
-// timeout. Count and Failure then tell of the held locks that no quorum released.
+// has been sent all that is queued for it, has failed, or has not answered for the node timeout.
+// Once a quorum has been sent all, a node that is silent for [Config.Grace] is not waited for. Count and Failure then tell of the held locks that no quorum released.
 //
 // An attended lease ends too, but keeps its keys, since its work may still be winding up. The core
 // stays until each is given back or has run out, and then sets [Output.Ended].
@@ -34,7 +36,7 @@ func (c *Core) Close(now Now, call *Call) {
 		c.timers.Stop(&n.upkeep)
 	}
 	for _, other := range slices.Clone(c.calls) {
-		c.stop(other, Closed)
+		c.stop(cmp.Or(other.parent, other), Closed)
 	}
 	for _, s := range slices.Clone(c.leases) {
 		if s.Attended {
@@ -73,16 +75,46 @@ func (c *Core) continueClosing() {
 			next = patience
 		}
 	}
-	if next != 0 {
-		c.timers.Set(&c.closing.watchdog, next, closeTimeout{})
+	if next == 0 {
+		c.finishClosing()
 		return
 	}
-	c.finishClosing()
+	switch at := c.onlyStragglersAt(); {
+	case at <= c.now:
+		c.finish(c.closing.call, nil)
+	case at < next:
+		next = at
+	}
+	c.timers.Set(&c.closing.watchdog, next, closeTimeout{})
+}
+
+// onlyStragglersAt is when Close has waited enough for a minority that still has requests to get.
+// They go on being sent after it has returned.
+func (c *Core) onlyStragglersAt() Time {
+	var lastProgress Time
+	stragglers := 0
+	for _, n := range c.nodes {
+		if !n.stopped {
+			stragglers++
+			lastProgress = max(lastProgress, n.pace.LastProgress())
+		}
+	}
+	if !c.closing.call.underWay() || len(c.calls) > 1 || c.Nodes-stragglers < tally.Quorum(c.Nodes) {
+		return Never
+	}
+	for len(c.closing.releases) > 0 && c.closing.releases[0].verdict == tally.Won {
+		c.closing.releases = c.closing.releases[1:]
+	}
+	if len(c.closing.releases) > 0 {
+		return Never
+	}
+	c.closing.quorumAt = cmp.Or(c.closing.quorumAt, c.now)
+	return max(lastProgress, c.closing.quorumAt).Add(c.Grace())
 }
 
 // reopen lets the release of an attended lease go out after Close.
 func (c *Core) reopen() {
-	if c.closing == nil || c.closing.ended || c.closing.call.underWay() {
+	if c.closing == nil || c.closing.ended {
 		return
 	}
 	c.closing.since = c.now

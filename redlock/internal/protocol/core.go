@@ -46,6 +46,8 @@ type Now struct {
 
 type nodeSet uint32
 
+const allNodes = ^nodeSet(0)
+
 func only(node int) nodeSet { return 1 << node }
 
 func (s nodeSet) size() int { return bits.OnesCount32(uint32(s)) }
@@ -80,6 +82,13 @@ type LeaseOptions struct {
 	Period time.Duration
 	// Attended says that the caller gives the lease back when its work has stopped, even after Close.
 	Attended bool
+
+	// The rest is for the parts of a composite. permits is set for a key that is one of so many.
+	permits int
+	// tokenAbove is a number that the token must exceed.
+	tokenAbove int64
+	// noRetry takes a split vote for a refusal.
+	noRetry bool
 }
 
 // Waits reports whether the caller waits for a lock that is held.
@@ -105,9 +114,13 @@ type Core struct {
 	// calls are under way, and leases may have keys. Close ends them all.
 	calls  roll[*Call]
 	leases roll[*Lease]
-	// acquiring counts the calls that may end in a lease.
+	// acquiring counts the leases that calls under way may end in.
 	acquiring int
 	lines     map[string]*line
+	// permitWaiters has the gate's holder that waits for a permit, by the name's stem.
+	permitWaiters map[string]*admission
+	// news are the composites whose parts have changed.
+	news      []*Call
 	listening nodeSet
 	// cutOff is set from an attempt that reached no quorum until a probe does.
 	cutOff bool
@@ -118,7 +131,7 @@ type Core struct {
 
 // New returns a core that draws lock values and jitter from entropy, which must never fail.
 func New(config Config, entropy io.Reader) *Core {
-	c := &Core{Config: config, entropy: entropy, lines: map[string]*line{}}
+	c := &Core{Config: config, entropy: entropy, lines: map[string]*line{}, permitWaiters: map[string]*admission{}}
 	// Other slots may be in use beside this locker's, which only some of its nodes can tell.
 	c.cutOff = config.Cluster && !config.NoQuarantine
 	for i := range config.Nodes {
@@ -134,6 +147,9 @@ func (c *Core) at(now Now) {
 		c.jumps, c.doubtsWallUntil = now.Jumps, c.now.Add(c.Quarantine())
 	}
 }
+
+// Grace is how long a call that has heard from a quorum still waits for the other nodes.
+func (c *Config) Grace() time.Duration { return c.NodeTimeout / 10 }
 
 // Quarantine is how long a node that may have forgotten a lock does not vote, on its own clock.
 func (c *Config) Quarantine() time.Duration {
@@ -158,6 +174,7 @@ type Output struct {
 
 // Output returns slices that are valid until the next event.
 func (c *Core) Output() Output {
+	c.takeNews()
 	out := c.out
 	c.out = Output{Events: out.Events[:0], Finished: out.Finished[:0], Confirm: out.Confirm[:0]}
 	return out
@@ -169,6 +186,8 @@ func (c *Core) draw() []byte {
 	}
 	return c.random[:]
 }
+
+func (c *Core) randomIndex(n int) int { return int(c.below(time.Duration(n))) }
 
 // below returns a random duration under d.
 func (c *Core) below(d time.Duration) time.Duration {

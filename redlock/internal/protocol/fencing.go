@@ -32,7 +32,7 @@ const tokenJitter = 32 * time.Microsecond
 // proposal leads the nodes' clocks by as long as the attempt has taken, within the window.
 func (c *Core) nextProposal(r *round) int64 {
 	var lead time.Duration
-	if r.Op == script.Raise {
+	if r.Op == script.Raise || r.Op == script.Lift {
 		lead = min(c.now.Sub(r.origin), script.TokenWindow(c.RejoinDelay))
 	}
 	var proposal int64

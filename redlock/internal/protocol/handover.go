@@ -52,11 +52,11 @@ type resumption struct {
 
 // Resume continues the lease on key that h stands for. It does not wait.
 func (c *Core) Resume(now Now, call *Call, key string, h handle.Handle, options LeaseOptions) {
-	if !c.beginAcquiring(now, call) {
+	if !c.beginAcquiring(now, call, 1) {
 		return
 	}
 	v := c.newValue(key, options.Owner)
-	v.askedAgain = ^nodeSet(0) // a won resume goes on to every node, and the release must follow
+	v.askedAgain = allNodes // a won resume goes on to every node, and the release must follow
 	r := c.newRound(v.request(script.Resume), tally.Holding)
 	r.TTL, r.Token, r.Sender = options.TTL, h.Token, &script.Sender{Value: h.Value, Revocation: c.revocation(h)}
 	r.value, r.end = v, c.ValidUntil(c.now, options.TTL)

@@ -54,6 +54,11 @@ type Lease struct {
 	// hops counts the hand-overs, and called is when the caller asked for the lock.
 	hops   int
 	called Time
+	// partOf is set while the lease is a part that its caller does not have yet. gotAt is when it
+	// was won, and votes are those of its last round, for the event that will tell of it.
+	partOf *Call
+	gotAt  Time
+	votes  []Vote
 	// renewal is the last automatic renewal, until it is decided.
 	renewal       *round
 	expiry, renew timer
@@ -62,6 +67,9 @@ type Lease struct {
 }
 
 func (s *Lease) place() *int { return &s.index }
+
+// Key is what the lease is for.
+func (s *Lease) Key() string { return s.value.key }
 
 // LapsesAt is when the holder is told that the lease is over, unless it is renewed.
 func (s *Lease) LapsesAt() Time { return lapseAt(s.ValidUntil, s.TTL) }
@@ -77,6 +85,7 @@ const settleTime = 100 * time.Millisecond
 func (c *Core) newLease(call *Call, s *Lease, r *round) {
 	start := r.origin
 	call.Lease, s.Start, s.called = s, start, call.Began
+	s.partOf, s.gotAt = call.parent, c.now
 	c.leases.add(s)
 	c.takeVotes(s, r)
 	if s.ticket != 0 {
@@ -187,20 +196,25 @@ func (c *Core) Release(now Now, call *Call, s *Lease) {
 		c.finish(call, nil)
 		return
 	}
+	c.deliverRelease(call, c.releaseOf(s))
+}
+
+func (c *Core) releaseOf(s *Lease) *round {
 	r := c.releaseRound(s.value, script.Release, s.ticket, s.TTL)
 	if next := c.successor(s.value.key); next != nil && !c.cutOff {
 		// Its ticket goes along, and its attempt in the same call. That halves the calls for a busy name.
 		r.Op, r.Waiter = script.PassOn, next.ticket
 		next.placed = true
 	}
-	c.deliverRelease(call, r)
+	return r
 }
 
 func (c *Core) deliverRelease(call *Call, r *round) {
 	c.reopen()
 	c.ask(call, r, forOutcome)
-	if next := c.successor(r.Key); next != nil {
-		c.move(next, itsTurn)
+	c.wakeSuccessor(r.Key)
+	if r.Permits > 0 {
+		c.permitFreed(script.StemOf(r.Key))
 	}
 	c.continueClosing()
 }

@@ -35,7 +35,7 @@ func (c *Core) joinLine(a *acquisition) {
 	q.tail = a
 	c.out.Listen = true
 	if q.reason != nil {
-		c.emitRefusal(a, c.now, q.reason)
+		c.refusedAcquisition(a, c.now, q.reason)
 	}
 }
 
@@ -61,6 +61,12 @@ func (c *Core) quitLine(a *acquisition, acquired bool) {
 		c.move(next, holderAhead)
 	default:
 		q.head, next.ticket = next, next.arrival
+		c.move(next, itsTurn)
+	}
+}
+
+func (c *Core) wakeSuccessor(key string) {
+	if next := c.successor(key); next != nil {
 		c.move(next, itsTurn)
 	}
 }

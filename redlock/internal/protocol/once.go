@@ -34,7 +34,8 @@ func (c *Core) secondLook(t *attempt) *round { return c.findRound(t, tally.Secon
 // record. A node that has been away for longer than the look would wait is not waited for.
 func (c *Core) insistsOn(r *round, n *node, failure *script.Failure) bool {
 	open := r.rule == tally.SecondLook && r.verdict == tally.Undecided && r.ballots[n.index].Answer == tally.Pending
-	return open && !failure.Incurable && n.pace.Failure() != nil && c.now.Sub(n.pace.FailingSince()) < r.patience
+	longAway := n.pace.Failure() != nil && c.now.Sub(n.pace.FailingSince()) >= r.patience
+	return open && r.patience > 0 && !failure.Incurable && !longAway
 }
 
 // recordIsTooOld reports the record of a run of Every that lies more than half a period back.

@@ -108,7 +108,7 @@ func (c *Core) add(n *node, b *Batch, r *round) {
 	case script.Acquire, script.Once:
 		r.value.askedAgain |= r.value.asked & only(n.index)
 		r.value.asked |= only(n.index)
-	case script.Raise, script.Renew:
+	case script.Raise, script.Lift, script.Renew:
 		r.value.askedAgain |= only(n.index)
 	}
 	if r.Op.NeedsMaster() && c.hasMaster(n) {

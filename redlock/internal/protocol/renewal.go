@@ -57,8 +57,13 @@ func (c *Core) renew(s *Lease) {
 
 // Extend renews the lease now. If the call ends and the lease is not Holding, it is over.
 func (c *Core) Extend(now Now, call *Call, s *Lease) {
+	if c.begin(now, call) {
+		c.extend(call, s)
+	}
+}
+
+func (c *Core) extend(call *Call, s *Lease) {
 	switch {
-	case !c.begin(now, call):
 	case !c.holding(s):
 		c.finish(call, nil)
 	case c.pastMaxHold(s, c.now):

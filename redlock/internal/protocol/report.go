@@ -42,14 +42,16 @@ type Vote struct {
 // FailureKind is the gist of a [Failure].
 type FailureKind uint8
 
-// Only the first four have votes.
+// Only the first five have votes.
 const (
 	NoQuorum    FailureKind = iota
 	Held                    // somebody else has the lock, or is ahead in line
 	Missing                 // too few nodes have the value of a lease or a handle
 	TooSlow                 // the grants left nothing of the TTL
+	NoPermit                // too few permits are free
 	HeldHere                // another caller of this locker has the lock
 	Unanswered              // the caller left before its turn to ask
+	Slipped                 // a part was lost before the caller had the rest
 	PastMaxHold             // renewal has stopped
 	NoLock                  // the key to force open is an application's own
 )
@@ -64,7 +66,11 @@ type Failure struct {
 	Obstacles []Vote
 	// Took is for TooSlow.
 	Took time.Duration
+	// Lost is for Slipped.
+	Lost *Lease
 }
+
+func slipped(s *Lease) *Failure { return &Failure{Kind: Slipped, Lost: s} }
 
 // Blameless reports that all that was missing is answers that had yet to come.
 func (f *Failure) Blameless() bool {
@@ -87,7 +93,7 @@ func (c *Core) failure(r *round) *Failure {
 		f.Kind = Held
 	case r.verdict == tally.Refused:
 		f.Kind = Missing
-	case r.verdict == tally.Disagreed, r.verdict == tally.Won && r.Op != script.Inspect:
+	case r.verdict == tally.Disagreed, r.verdict == tally.Won:
 		f.Kind, f.Took = TooSlow, c.now.Sub(r.start)
 	}
 	return f
@@ -153,6 +159,8 @@ type Event struct {
 	// Call is set for EventAcquired and EventRefused, and Lease for all but EventRefused.
 	Call  *Call
 	Lease *Lease
+	// Key is set for EventRefused.
+	Key string
 	// Start is when the attempt or renewal began. For the end of a lease, it is when the lease began.
 	Start, ValidUntil Time
 	Votes             []Vote
@@ -163,11 +171,18 @@ func (c *Core) emit(e Event, r *round) {
 	if c.Observed && r != nil {
 		e.Votes = c.votes(r)
 	}
-	c.out.Events = append(c.out.Events, e)
+	switch {
+	case e.Lease == nil || e.Lease.partOf == nil:
+		c.out.Events = append(c.out.Events, e)
+	case e.Kind == EventAcquired, e.Kind == EventRenewed:
+		e.Lease.votes = e.Votes
+	case e.Kind == EventLost:
+		c.notify(e.Lease.partOf)
+	}
 }
 
-func (c *Core) emitRefusal(a *acquisition, start Time, failure *Failure) {
+func (c *Core) emitRefusal(call *Call, key string, start Time, failure *Failure) {
 	if c.Observed {
-		c.emit(Event{Kind: EventRefused, Call: a.call, Start: start, Votes: failure.Votes, Failure: failure}, nil)
+		c.emit(Event{Kind: EventRefused, Call: call, Key: key, Start: start, Votes: failure.Votes, Failure: failure}, nil)
 	}
 }

@@ -62,6 +62,8 @@ const (
 	forNothing purpose = iota
 	forAttempt
 	forGlance
+	forAdmission
+	forPermitGlance
 	forRenewal
 	forExtend
 	forResume
@@ -88,6 +90,10 @@ func (c *Core) act(r *round) {
 		}
 	case forGlance:
 		c.glanced(workOf[acquisition](call), r)
+	case forAdmission:
+		c.admissionRound(workOf[admission](call), r)
+	case forPermitGlance:
+		c.glancedAtPlace(workOf[admission](call), r)
 	case forRenewal:
 		c.renewed(r)
 	case forExtend:
@@ -215,9 +221,12 @@ func (r *round) sighting(i int) *script.Sighting {
 }
 
 func (c *Core) decide(r *round) {
-	if r.purpose == forResume {
+	switch r.purpose {
+	case forResume:
 		r.verdict = c.judgeResume(r)
-	} else {
+	case forInspect:
+		r.verdict = judgeInspection(r)
+	default:
 		r.verdict = tally.Decide(r.rule, r.ballots, r.patience > 0)
 	}
 	if r.verdict != tally.Undecided {

@@ -14,25 +14,29 @@ type timer = timeline.Timer[alarm]
 type alarm interface{ isAlarm() }
 
 type (
-	leaseExpires struct{ *Lease }
-	renewalDue   struct{ *Lease }
-	roundTimeout struct{ *round }
-	pauseOver    struct{ *acquisition }
-	waitOver     struct{ *acquisition }
-	upkeepDue    struct{ *node }
+	leaseExpires   struct{ *Lease }
+	renewalDue     struct{ *Lease }
+	roundTimeout   struct{ *round }
+	pauseOver      struct{ *acquisition }
+	waitOver       struct{ *acquisition }
+	admissionPause struct{ *admission }
+	admissionLimit struct{ *admission }
+	upkeepDue      struct{ *node }
 	// mayTake only makes the driver ask again whether a node has a batch to send.
 	mayTake      struct{}
 	closeTimeout struct{}
 )
 
-func (leaseExpires) isAlarm() {}
-func (renewalDue) isAlarm()   {}
-func (roundTimeout) isAlarm() {}
-func (pauseOver) isAlarm()    {}
-func (waitOver) isAlarm()     {}
-func (upkeepDue) isAlarm()    {}
-func (mayTake) isAlarm()      {}
-func (closeTimeout) isAlarm() {}
+func (leaseExpires) isAlarm()   {}
+func (renewalDue) isAlarm()     {}
+func (roundTimeout) isAlarm()   {}
+func (pauseOver) isAlarm()      {}
+func (waitOver) isAlarm()       {}
+func (admissionPause) isAlarm() {}
+func (admissionLimit) isAlarm() {}
+func (upkeepDue) isAlarm()      {}
+func (mayTake) isAlarm()        {}
+func (closeTimeout) isAlarm()   {}
 
 // maxFired bounds one Tick, so that a driver can take other events during a backlog.
 const maxFired = 256
@@ -65,6 +69,10 @@ func (c *Core) fireFirst(timers *timeline.Timers[alarm]) bool {
 		c.move(a.acquisition, pauseElapsed)
 	case waitOver:
 		c.move(a.acquisition, maxWaitElapsed)
+	case admissionPause:
+		c.afterAdmissionPause(a.admission)
+	case admissionLimit:
+		c.afterAdmissionLimit(a.admission)
 	case upkeepDue:
 		c.keepUp(a.node)
 	case closeTimeout:

@@ -12,6 +12,8 @@ import (
 type value struct {
 	key, text string
 	mark      uint16
+	// permits is set for a key that is one of so many permits.
+	permits int
 	// over stops acquires and renewals that have not left yet. It is set before the release.
 	over bool
 	// asked has the nodes that were sent the first request, and denied those that ran it once
@@ -22,7 +24,7 @@ type value struct {
 func (v *value) mayBeOn(node int) bool { return (v.asked&^v.denied | v.askedAgain).has(node) }
 
 func (v *value) request(op script.Op) script.Request {
-	return script.Request{Op: op, Key: v.key, Value: v.text, Mark: v.mark}
+	return script.Request{Op: op, Key: v.key, Value: v.text, Mark: v.mark, Permits: v.permits}
 }
 
 const randomBytes = script.ValueDigits / 2

@@ -167,6 +167,7 @@ func (c *Core) called(key string, ticket script.Ticket) {
 	if q := c.lines[key]; q != nil && q.head.arrival == ticket {
 		c.move(q.head, itsTurn)
 	}
+	c.permitFreed(key)
 }
 
 // Listening says whether the node's wake-ups are arriving.

@@ -133,7 +133,7 @@ func (c *Client) begin(call *Call, s *Script, b Batch) {
 // sharesRun reports whether next differs from r only in its keys and arguments.
 func (r *Request) sharesRun(next *Request) bool {
 	sameAttempt := !r.Op.Acquires() || next.Value == r.Value && next.Proposal == r.Proposal
-	return next.Op == r.Op && next.TTL == r.TTL && next.Ticket == r.Ticket && sameAttempt
+	return next.Op == r.Op && next.TTL == r.TTL && next.Ticket == r.Ticket && next.Permits == r.Permits && sameAttempt
 }
 
 // Encode makes call run the batch.
@@ -149,7 +149,7 @@ func (c *Client) Encode(call *Call, b Batch) {
 			value, proposal = first.Value, call.number(first.Proposal)
 		}
 		call.Args = append(call.Args, op.name, call.number(int64(count)), strconv.Itoa(keyCount[op.keys]), strconv.Itoa(op.args),
-			call.millis(first.TTL), call.number(int64(first.Ticket)), value, proposal, "0")
+			call.millis(first.TTL), call.number(int64(first.Ticket)), value, proposal, call.number(int64(first.Permits)))
 		for _, r := range rest[:count] {
 			c.addKeys(call, r)
 			c.addArgs(call, r, b.Node)
@@ -167,6 +167,8 @@ func (c *Client) addKeys(call *Call, r *Request) {
 		call.Keys = append(call.Keys, key, call.join(c.meta, ":revoked:", r.revokedDigest(), ":", key))
 	case lockAndRecord:
 		call.Keys = append(call.Keys, c.lockKey(call, r), c.Record(r.Key), c.Records())
+	case lockAndStem:
+		call.Keys = append(call.Keys, c.lockKey(call, r), c.Lock(r.Value))
 	case recordsOnly:
 		call.Keys = append(call.Keys, c.Records())
 	}
@@ -192,7 +194,7 @@ func (r *Request) revokedDigest() string {
 
 func (c *Client) addArgs(call *Call, r *Request, node int) {
 	switch r.Op {
-	case Acquire, Once, Raise:
+	case Acquire, Once, Raise, Lift:
 		call.Args = append(call.Args, call.number(int64(r.Mark)))
 	case Renew:
 		call.Args = append(call.Args, r.Value, call.number(r.Token), strconv.Itoa(r.Hops), flag(r.Reclaim&(1<<node) != 0))
@@ -211,6 +213,8 @@ func (c *Client) addArgs(call *Call, r *Request, node int) {
 		call.Args = append(call.Args, call.number(r.Deadline), call.millis(2*(CopyWindow+c.NodeTimeout)))
 	case Glance, GlanceOnce:
 		call.Args = append(call.Args, call.number(int64(r.Waiter)), flag(r.Front))
+	case Count:
+		call.Args = append(call.Args, flag(r.All))
 	case Seal:
 		call.Args = append(call.Args, r.Roster.Hash, strings.Join(r.Roster.IDs, ","), strconv.Itoa(len(r.Roster.IDs)))
 	case Admit:

@@ -44,7 +44,7 @@ func TestATTLIsRoundedUp(t *testing.T) {
 // A wrong count would shift the keys and arguments of every later request in the batch.
 func TestEveryOpIsEncodedAsItSays(t *testing.T) {
 	for op := Acquire; int(op) < len(ops); op++ {
-		call := encode(ClusterKeyspace("p:", 8192), &Request{Op: op, Key: "p:{name}", Sender: &Sender{}, Roster: &Roster{}})
+		call := encode(ClusterKeyspace("p:", 8192), &Request{Op: op, Key: "p:{name}", Value: "p:stem", Sender: &Sender{}, Roster: &Roster{}})
 		run := call.Args[headArgs:]
 		assert.Equal(t, []string{op.String(), "1", strconv.Itoa(len(call.Keys) - 1), strconv.Itoa(len(run) - runArgs)}, run[:4])
 		assert.Regexp(t, `(function \w+\.|run.name == ')`+op.String()+`[(']`, call.Script.Source)

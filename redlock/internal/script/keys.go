@@ -17,6 +17,15 @@ const Marks = 4096
 // MarkOf says which token mark guards a key.
 func MarkOf(key string) uint16 { return uint16(crc32.ChecksumIEEE([]byte(key)) % Marks) }
 
+// PermitHead follows the prefix in the key of a permit. The name, a colon and the permit's number come next.
+const PermitHead = Reserved + ":permit:"
+
+// Stem is the key of a name's permits, but for the number.
+func Stem(prefix, name string) string { return prefix + PermitHead + name + ":" }
+
+// StemOf takes the number off the key of a permit.
+func StemOf(key string) string { return key[:strings.LastIndexByte(key, ':')+1] }
+
 // Keyspace names the keys of one vote.
 type Keyspace struct {
 	prefix string

@@ -21,6 +21,7 @@ import (
 //	number   yes; see [Reply.Value]
 //	=ms ms   the job is done, and its record has that long left
 //	?fields  a [Sighting]
+//	#fields  a [Census]
 //	!text    the request failed
 
 // ErrBadReply is the cause of a [Failure] to decode.
@@ -88,6 +89,8 @@ type Sighting struct {
 	Waiters int
 	// Digest stands for the value. Owner is empty if it is another library's.
 	Digest, Owner string
+	// Census is all that is set for the ops that count permits.
+	Census *Census
 }
 
 // Result is what came of a batch: either a Failure, or a reply for each request.
@@ -139,6 +142,9 @@ func decodeReply(line string, request *Request) Reply {
 	if request.Op == Inspect {
 		return decodeSighting(strings.Clone(line))
 	}
+	if (request.Op == Count || request.Op == Survey) && line != "-3" {
+		return decodeCensus(strings.Clone(line))
+	}
 	switch line {
 	case "+":
 		if request.Op.Acquires() {
@@ -165,7 +171,7 @@ func decodeReply(line string, request *Request) Reply {
 }
 
 // refusals start the errors that the script itself gives, and that waiting does not cure.
-var refusals = []string{"NEWFORMAT", "NODELIST", "SETTINGS", "TOKENLIMIT", "NOINFO", "EVICTS"}
+var refusals = []string{"NEWFORMAT", "NODELIST", "SETTINGS", "TOKENLIMIT", "NOINFO", "EVICTS", "PERMITS"}
 
 func decodeFailure(problem string) *Failure {
 	code, _, _ := strings.Cut(problem, " ")

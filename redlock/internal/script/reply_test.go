@@ -92,7 +92,7 @@ func FuzzDecode(f *testing.F) {
 		require.NotZero(t, reply.Answer)
 		require.Equal(t, reply.Answer == Failed, reply.Failure != nil)
 		if reply.Answer != Failed {
-			require.Equal(t, op == Inspect || reply.Answer == Done, reply.Sighting != nil)
+			require.Equal(t, op == Inspect || reply.Answer == Done || (op == Count || op == Survey) && reply.Answer == Yes, reply.Sighting != nil)
 			require.True(t, !op.ReadsMarker() || got.Marker != nil && got.Marker.Stamp != nil)
 		}
 	})

@@ -10,6 +10,7 @@ const (
 	Acquire Op = iota + 1 // Value, TTL, Mark, Proposal, Ticket
 	Once                  // as Acquire
 	Raise                 // as Acquire
+	Lift                  // as Raise, for a key that is held
 	Renew                 // Value, TTL, Token, Hops, Reclaim
 	Resume                // Value, TTL, Token, Sender
 	Release               // Value, Ticket
@@ -23,6 +24,10 @@ const (
 	Inspect
 	Glance     // Waiter, Front
 	GlanceOnce // as Glance
+	Count      // Key is a stem; Permits, All, Ticket
+	Survey     // Key is a stem; Permits
+	WasCalled  // Key is a stem; Ticket
+	Peek       // Value is the stem
 	Probe      // no Key
 	Sweep      // no Key
 	Seal       // no Key; Roster
@@ -38,10 +43,11 @@ const (
 	lockAndRevocation
 	// lockAndRecord ends with the hash of all records' ledger entries.
 	lockAndRecord
+	lockAndStem
 	recordsOnly
 )
 
-var keyCount = [...]int{lockOnly: 1, lockAndRevocation: 2, lockAndRecord: 3, recordsOnly: 1}
+var keyCount = [...]int{lockOnly: 1, lockAndRevocation: 2, lockAndRecord: 3, lockAndStem: 2, recordsOnly: 1}
 
 // contact is how much an op has to do with the node's marker.
 type contact uint8
@@ -62,6 +68,7 @@ var ops = [...]struct {
 	Acquire:    {"acquire", lockOnly, 1, needsMaster},
 	Once:       {"once", lockAndRecord, 1, needsMaster},
 	Raise:      {"raise", lockOnly, 1, needsMaster},
+	Lift:       {"lift", lockOnly, 1, needsMaster},
 	Renew:      {"renew", lockAndRevocation, 4, needsMaster},
 	Resume:     {"resume", lockAndRevocation, 4, needsMaster},
 	Release:    {"release", lockOnly, 1, ignoresMarker},
@@ -75,6 +82,10 @@ var ops = [...]struct {
 	Inspect:    {"inspect", lockAndRecord, 0, readsMarker},
 	Glance:     {"glance", lockOnly, 2, ignoresMarker},
 	GlanceOnce: {"glance", lockAndRecord, 2, ignoresMarker},
+	Count:      {"census", lockOnly, 1, needsMaster},
+	Survey:     {"survey", lockOnly, 0, readsMarker},
+	WasCalled:  {"was_called", lockOnly, 0, ignoresMarker},
+	Peek:       {"peek", lockAndStem, 0, ignoresMarker},
 	Probe:      {"probe", noKeys, 0, needsMaster},
 	Sweep:      {"sweep", recordsOnly, 0, needsMaster},
 	Seal:       {"seal", noKeys, 3, needsMaster},
@@ -84,7 +95,7 @@ var ops = [...]struct {
 func (o Op) String() string { return ops[o].name }
 
 // Acquires reports an op that takes the key and answers with a token.
-func (o Op) Acquires() bool { return o >= Acquire && o <= Raise }
+func (o Op) Acquires() bool { return o >= Acquire && o <= Lift }
 
 // Releases reports an op that deletes the key if it has the request's value.
 func (o Op) Releases() bool { return o >= Release && o <= Copy }
@@ -100,6 +111,8 @@ const (
 	MaxNodes = 31
 	// MaxToken is where Lua's numbers, and JSON's, stop being exact.
 	MaxToken = 1 << 53
+	// MaxOwner is the longest label of an owner, in bytes.
+	MaxOwner = 256
 	// ValueDigits is the number of random hex digits in a value. A colon and the owner's label follow.
 	ValueDigits = 32
 )
@@ -122,6 +135,9 @@ type Request struct {
 	Op Op
 	// Front is set for a waiter that knows that it is near the head of its line.
 	Front bool
+	// All is set for a caller of all permits. Permits is the number of them, for a key that is one or their stem.
+	All     bool
+	Permits int
 	// Mark is the number of the key's token mark.
 	Mark uint16
 	// Reclaim has a bit for each node on which a renewal may reclaim the key.

@@ -21,9 +21,9 @@ type conditions struct {
 	inits     int
 	vouchedAt moment
 	// jumped is the sum of all jumps of clocks, and setBack says that one of them went back.
-	jumped       time.Duration
-	setBack      bool
-	hadOldMaster bool
+	jumped                     time.Duration
+	setBack                    bool
+	hadOldMaster, hadComposite bool
 }
 
 var untroubled = conditions{troubledUntil: longAgo, changedAt: longAgo, firstChangeAt: never, vouchedAt: longAgo}
@@ -103,7 +103,8 @@ func (w *world) noteRequests(n *node, requests []*script.Request, replies []stri
 		name := slices.Index(keys[:], r.Key)
 		reply := replies[min(i, len(replies)-1)]
 		yes := reply != "" && !strings.ContainsAny(reply[:1], "-0!=")
-		switch j := w.jobOf(r.Value); {
+		switch j := w.jobOf(r.Key, r.Value); {
+		case name < 0:
 		case r.Op == script.Revoke:
 			w.noteRevocation(n, name, r.Value, before[name])
 		case r.Op == script.Forget:
@@ -111,13 +112,15 @@ func (w *world) noteRequests(n *node, requests []*script.Request, replies []stri
 		case j == nil:
 		case r.Op == script.Record:
 			j.noteRecord(n, w.now)
+		case r.Op.Releases() && j.sender != nil && j.lease == nil && before[name] == r.Value:
+			w.checkUsedUp(j.sender) // or somebody could get in now, and the handle be resumed afterwards
 		case r.Op.Releases() || !yes:
 		case r.Op == script.Renew && before[name] != r.Value && !w.mayReclaim(j, n):
 			before[name] = n.held[name].value // a second renewal in the call may find it
 		default:
 			w.noteGrant(j, n, r)
 		}
-		if r.Op == script.Renew && !yes {
+		if r.Op == script.Renew && !yes && name >= 0 {
 			before[name] = n.held[name].value
 		}
 	}
@@ -134,8 +137,12 @@ func (w *world) noteRevocation(n *node, name int, digest, held string) {
 // noteSending learns the value that a job asks with, which its core keeps to itself.
 func (w *world) noteSending(l *locker, n *node, requests []*script.Request) {
 	for _, r := range requests {
-		switch j := w.jobOf(r.Value); {
+		switch j := w.jobOf(r.Key, r.Value); {
 		case j == nil:
+		case r.Op == script.BackOff, r.Op == script.PassOn:
+			w.checkJoinsOnce(j, n, r)
+		case r.Op == script.Lift:
+			j.aloneAt = w.now
 		case r.Op.Acquires(), r.Op == script.Resume:
 			j.value = r.Value
 		case r.Op == script.Record && l.knows[n.index] != n.changes:
@@ -144,13 +151,16 @@ func (w *world) noteSending(l *locker, n *node, requests []*script.Request) {
 	}
 }
 
-func (w *world) jobOf(value string) *job {
+func (w *world) jobOf(key, value string) *job {
 	owner := ownerOf(value)
 	if owner == "" {
 		return nil
 	}
-	index, _ := strconv.Atoi(owner[1:])
-	return w.jobs[index]
+	index, err := strconv.Atoi(strings.TrimSuffix(owner[1:], script.Passing))
+	if err != nil {
+		return nil
+	}
+	return w.jobs[index].partFor(key)
 }
 
 // excused reports a lease that was forced open, or that began before a mistaken Init.

@@ -19,7 +19,7 @@ func (w *world) planServerFault(target *node, step Step) func() {
 	}
 	return func() {
 		s, until := target.server, w.now+step.For.duration()
-		if s.downUntil > w.now || step.Do == Move && w.servers[step.To] == s {
+		if s.downUntil > w.now || step.Do == Move && !w.mayMove(target, w.servers[step.To]) {
 			return
 		}
 		w.strikes(target, step)
@@ -44,6 +44,14 @@ func (w *world) planServerFault(target *node, step Step) func() {
 			w.loseData(s, step, snapshots)
 		}
 	}
+}
+
+// mayMove leaves out a slot that comes back to the process that stamped it, having lost data
+// elsewhere with no call in between. Nothing can see that, as with a VM that is restored.
+func (w *world) mayMove(n *node, to *server) bool {
+	meta := n.redis.Keys[n.space.Meta()]
+	returns := meta != nil && meta.Fields["run"] == to.RunID
+	return to != n.server && (!returns || meta.Fields["id"] == n.beforeMove.stamp)
 }
 
 func (w *world) strikes(n *node, step Step) {

@@ -25,7 +25,7 @@ func Generate(seed uint64) Schedule {
 	} else {
 		g.playEpisodes()
 	}
-	if g.oneIn(6) && g.theme != strays && g.Setup.Blind == 0 {
+	if g.oneIn(6) && g.theme != strays && g.Setup.Blind == 0 && g.permits == 0 && !g.bundles {
 		g.addLastingFaults()
 	}
 	slices.SortStableFunc(g.Steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
@@ -122,6 +122,9 @@ func (g *generator) graveFaults() []Action {
 // mix is the kinds of call that a seed has.
 type mix struct {
 	names int
+	// permits is how many the name with permits has, if the seed uses that name and no other.
+	permits int
+	bundles bool
 	// once is how many jobs of four are run-once jobs.
 	once                                                                    int
 	every, attended, handOver, operators, waits, cancels, byHand, mixedTTLs bool
@@ -131,6 +134,7 @@ func (g *generator) drawMix() mix {
 	return mix{
 		names: 1 + g.IntN(2), once: pick(g.Rand, 0, 0, 0, 2, 4, 4), handOver: g.oneIn(3), operators: g.oneIn(5),
 		waits: g.oneIn(2), cancels: g.oneIn(4), byHand: g.oneIn(4), mixedTTLs: g.oneIn(4),
+		permits: pick(g.Rand, 0, 0, 0, 0, 0, 0, 0, 1, 2, 2), bundles: g.oneIn(6),
 		every: g.oneIn(4), attended: g.oneIn(3),
 	}
 }
@@ -160,12 +164,28 @@ func (g *generator) addJob(at, work Millis, name int) Step {
 			job.Resumes = append(job.Resumes, g.upTo(pick(g.Rand, g.ttl/8, g.ttl, 2*g.ttl)))
 		}
 	}
+	g.makeComposite(&job)
 	g.Steps = append(g.Steps, job)
 	if g.operators && g.oneIn(4) {
 		do := pick(g.Rand, Inspect, ForceRelease, Repair, Forget, Close)
-		g.Steps = append(g.Steps, Step{At: at + g.nearTTL(), Do: do, Client: g.client(), Name: name, TTL: g.ttl})
+		g.Steps = append(g.Steps, Step{At: at + g.nearTTL(), Do: do, Client: g.client(), Name: job.Name, TTL: g.ttl})
 	}
 	return job
+}
+
+// makeComposite turns the job into one for permits or for several names, if the seed has those.
+func (g *generator) makeComposite(job *Step) {
+	switch {
+	case g.permits > 0:
+		job.Name, job.Permits, job.All, job.Resumes = gate, g.permits, g.oneIn(3), nil
+		if job.Do == Every || !job.All {
+			job.Do, job.Keep = Acquire, 0
+		}
+	case g.bundles && job.Do == Acquire && g.oneIn(2):
+		job.Do, job.Resumes = AcquireAll, nil
+	case g.bundles && g.oneIn(2):
+		job.Name = gate - 1
+	}
 }
 
 // Faults of timing lose no data, so the lock goes on working through many of them.
@@ -254,7 +274,7 @@ func (g *generator) playEpisodes() {
 		}
 		first := g.addJob(g.span+2, work, g.IntN(g.names))
 		for range pick(g.Rand, 0, 1, 1, 1, 2) {
-			g.addJob(first.At+work-g.upTo(work*2/3), g.upTo(g.ttl/8), first.Name)
+			g.addJob(first.At+work-g.upTo(work*2/3), g.upTo(g.ttl/8), min(first.Name, 1))
 		}
 		// A lease on a bare quorum is one fault closer to trouble.
 		for node := 0; bare && node < (g.Setup.Nodes-1)/2; node++ {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/handle"
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // job is a caller that asks for a lock, works under it and gives it up.
@@ -21,6 +22,8 @@ type job struct {
 	active bool
 	// sender is the job whose handle it resumes.
 	sender *job
+	// parts are the jobs of a call that takes several keys, itself among them. They share its owner.
+	parts []*job
 	claim
 	record
 }
@@ -31,6 +34,7 @@ func (j *job) String() string { return fmt.Sprintf("%s (client %d)", j.owner, j.
 
 func (w *world) newJob(c *client, step Step) *job {
 	j := &job{Step: step, owner: fmt.Sprint("j", len(w.jobs)), locker: c.locker, began: w.now, active: true}
+	j.parts = []*job{j}
 	w.jobs = append(w.jobs, j)
 	return j
 }
@@ -50,10 +54,49 @@ func (j *job) options() protocol.LeaseOptions {
 func (w *world) acquire(c *client, step Step) {
 	j := w.newJob(c, step)
 	w.tell("%s calls %s on %s", j, j.Do, keys[j.Name])
+	if j.isComposite() {
+		w.acquireParts(j)
+		return
+	}
 	w.ask(j, func(now protocol.Now, call *protocol.Call) {
 		j.asked = w.now
 		j.locker.core.Acquire(now, call, keys[j.Name], j.options())
 	})
+}
+
+func (j *job) isComposite() bool { return j.Do == AcquireAll || j.Permits > 0 }
+
+func (w *world) acquireParts(j *job) {
+	last := gate - 1
+	if j.Permits > 0 {
+		last = gate + j.Permits
+	}
+	for name := j.Name + 1; name <= last; name++ {
+		part := w.newJob(j.locker.client, j.Step)
+		part.Name, part.owner, part.Keep = name, j.owner, 0
+		j.parts = append(j.parts, part)
+	}
+	for _, part := range j.parts {
+		part.parts = j.parts
+	}
+	w.hadComposite = w.hadComposite || j.Do == AcquireAll
+	w.ask(j, func(now protocol.Now, call *protocol.Call) {
+		if j.Do == AcquireAll {
+			j.locker.core.AcquireAll(now, call, keys[j.Name:gate], 0, j.options())
+		} else {
+			j.locker.core.AcquirePermits(now, call, keys[gate], protocol.Share{Stem: stem, Permits: j.Permits, All: j.All}, j.options())
+		}
+	})
+}
+
+// partFor returns the job of j's call that is for this key, or nil.
+func (j *job) partFor(key string) *job {
+	for _, part := range j.parts {
+		if keys[part.Name] == key {
+			return part
+		}
+	}
+	return nil
 }
 
 func (w *world) resume(c *client, sender *job, text string) {
@@ -78,11 +121,17 @@ func (w *world) resume(c *client, sender *job, text string) {
 
 func (w *world) ask(j *job, start func(protocol.Now, *protocol.Call)) {
 	call := w.begin(j.locker, j, start, func(call *protocol.Call) {
-		if call.Lease != nil {
-			w.work(j)
+		for _, part := range j.parts {
+			if part.lease != nil {
+				w.work(part)
+			} else {
+				part.active, part.gaveUpAt = false, w.now
+			}
+		}
+		if call.Lease != nil || call.Leases != nil {
+			w.checkParts(j, call)
 			return
 		}
-		j.active, j.gaveUpAt = false, w.now
 		w.tell("%s gets no lease", j)
 		w.checkSkip(j, call)
 		w.checkPromptResume(j, call)
@@ -153,7 +202,7 @@ func (w *world) operate(c *client, step Step) {
 		case Inspect:
 			core.Inspect(now, call, key)
 		case ForceRelease:
-			core.ForceRelease(now, call, key, step.TTL.duration())
+			core.ForceRelease(now, call, key, script.Stem(prefix, key[len(prefix):]), step.TTL.duration())
 		case Repair:
 			core.Repair(now, call, key)
 		default:

@@ -45,7 +45,8 @@ const (
 
 // checkProgress fails if j waits for a free lock, and nobody has taken it in time.
 func (w *world) checkProgress(j *job) {
-	if j.lease != nil || !w.reachesQuorum(j.locker.client) || w.Setup.StrayDelay != 0 {
+	if j.lease != nil || !w.reachesQuorum(j.locker.client) || w.Setup.StrayDelay != 0 || w.hadComposite || j.Name >= gate {
+		w.checkPermitProgress(j)
 		return
 	}
 	free := w.freeSince(j)
@@ -56,6 +57,41 @@ func (w *world) checkProgress(j *job) {
 	if w.now > free+bound {
 		w.violate(Progress, "%s still waits for %s, which somebody should have had by %s", j, keys[j.Name], millis(free+bound))
 	}
+}
+
+// checkPermitProgress fails if, with no fault at all, j waits although no permit has been in use for a while.
+func (w *world) checkPermitProgress(j *job) {
+	if j.Name != gate || j.lease != nil || w.troubledUntil > longAgo || w.Setup.StrayDelay != 0 || !w.Setup.InUse || w.Setup.Blind > 0 {
+		return
+	}
+	free := j.began
+	for _, other := range w.jobs {
+		if other.Name >= gate && other.lease != nil && other.lease.State == protocol.Released {
+			free = max(free, other.endedAt)
+		} else if other.Name >= gate && other.lease != nil {
+			free = max(free, other.endedAt+2*w.longestTTL+2*poll)
+		} else if other.Name == gate {
+			free = max(free, other.gaveUpAt)
+		}
+	}
+	if bound := free + 2*poll + w.roundTrips(10); w.now > bound {
+		w.violate(Progress, "%s still waits for permits, which somebody should have had by %s", j, millis(bound))
+	}
+}
+
+// checkJoinsOnce fails if a request that takes a place in line is sent again. A node that runs
+// every copy, and whose replies are lost, would keep a ticket alive whose waiter cannot use its turn.
+func (w *world) checkJoinsOnce(j *job, n *node, r *script.Request) {
+	sending := join{r.Value, n.index}
+	if slices.Contains(j.joins, sending) {
+		w.violate(Progress, "%s sends node %d its %s again", j, n.index, r.Op)
+	}
+	j.joins = append(j.joins, sending)
+}
+
+type join struct {
+	value string
+	node  int
 }
 
 // freeSince is when the last reason for j to wait went away, and its line could know that.
@@ -139,7 +175,7 @@ func (w *world) checkClosed(l *locker, call *protocol.Call) {
 	}
 	for _, n := range w.nodes {
 		for _, key := range keys {
-			j := w.jobOf(w.stored(n).Text(key))
+			j := w.jobOf(key, w.stored(n).Text(key))
 			meant := j != nil && (j.lease == nil && j.sender != nil || j.lease != nil && (j.lease.State == protocol.HandedOver || j.Attended))
 			if j != nil && j.locker == l && !meant && w.steady(l.client, n, j.began) {
 				w.violate(NothingLeft, "client %d has closed, and node %d still has the key of %s", l.client.index, n.index, j.owner)

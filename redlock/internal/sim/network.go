@@ -208,7 +208,7 @@ func describe(b script.Batch) string {
 	parts := make([]string, len(b.Requests))
 	for i, r := range b.Requests {
 		if parts[i] = r.Op.String(); strings.Contains(r.Value, ":j") {
-			parts[i] += fmt.Sprintf(" %s/%.2s", ownerOf(r.Value), r.Value)
+			parts[i] += fmt.Sprintf(" %s %.4s/%.2s", strings.TrimPrefix(strings.TrimPrefix(r.Key, prefix), script.PermitHead), ownerOf(r.Value), r.Value)
 		} else if r.Key != "" {
 			parts[i] += " " + r.Key
 		}

@@ -55,8 +55,13 @@ type standing struct {
 
 const prefix = "lock:"
 
-// keys are two names that share a token mark.
-var keys = [...]string{prefix + "a", prefix + "b2511"}
+// keys are the plain names, of which the first two share a token mark, and then a name with permits.
+var keys = [...]string{prefix + "a", prefix + "b2511", prefix + "c", prefix + "pool", stem + "0", stem + "1"}
+
+var stem = script.Stem(prefix, "pool")
+
+// These are indexes of keys.
+const gate, firstPermit = 3, 4
 
 var noReplID = strings.Repeat("0", 40)
 

@@ -47,7 +47,7 @@ func (w *world) checkRerun(j *job) {
 		}
 		have, heard := 0, false
 		for i, n := range w.nodes {
-			if s := done.stores[i]; s.at < j.majorityAt(w.majority()) && s.changes == n.changes {
+			if s := done.stores[i]; s.at < max(j.aloneAt, j.majorityAt(w.majority())) && s.changes == n.changes {
 				have++
 				heard = heard || w.steady(j.locker.client, n, j.start)
 			}

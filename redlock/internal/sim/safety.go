@@ -30,6 +30,9 @@ type claim struct {
 	endedAt moment
 	grants  []grant
 	resumes int
+	joins   []join
+	// aloneAt is when a caller of all permits last had drained them.
+	aloneAt moment
 	// firstValidUntil is that of the acquire.
 	firstValidUntil moment
 	// end is that of its handle, and changesAtHandOver has node.changes of each node at that time.
@@ -51,7 +54,7 @@ type grant struct {
 func (w *world) observe(e *protocol.Event) {
 	if e.Kind == protocol.EventAcquired {
 		from, _ := e.Call.Tag.(*caller)
-		e.Lease.Tag = from.job
+		e.Lease.Tag = from.job.partFor(e.Lease.Key())
 	}
 	j, _ := e.Lease.Tag.(*job)
 	c := j.locker.client
@@ -59,7 +62,11 @@ func (w *world) observe(e *protocol.Event) {
 	case protocol.EventAcquired:
 		w.result.Acquisitions++
 		j.lease, j.start, j.heldSince, j.endedAt = e.Lease, c.when(e.Start), w.now, never
+		if j.isComposite() {
+			j.start = j.began
+		}
 		w.confirm(j, e)
+		w.checkGate(j)
 		j.firstValidUntil = j.validUntil
 		w.checkSuccession(j)
 		w.checkRerun(j)
@@ -94,6 +101,7 @@ func (w *world) confirm(j *job, e *protocol.Event) {
 			w.violate(Exclusion, "%s holds %s, which %s was promised until %s", j, keys[j.Name], other, millis(other.promised))
 		}
 	}
+	w.checkAlone(j)
 	w.checkReach(j, c.when(e.Start), c.when(e.ValidUntil))
 	if votes := j.votesSince(c.when(e.Start)); votes < w.majority() {
 		w.violate(Votes, "%s won a round in which only %d of %d servers had its value", j, votes, len(w.nodes))

@@ -71,7 +71,8 @@ type Action string
 const (
 	Acquire      Action = "acquire"
 	Once         Action = "once"
-	Every        Action = "every" // Keep is the period
+	Every        Action = "every"       // Keep is the period
+	AcquireAll   Action = "acquire-all" // Name and the plain names after it
 	Init         Action = "init"
 	Inspect      Action = "inspect"
 	ForceRelease Action = "force-release"
@@ -145,6 +146,9 @@ type Step struct {
 	Wait      Millis `json:"wait,omitzero"`
 	Cancel    Millis `json:"cancel,omitzero"`
 	NoRenewal bool   `json:"no_renewal,omitzero"`
+	// Permits is set for one of so many permits, or with All for all of them.
+	Permits int  `json:"permits,omitzero"`
+	All     bool `json:"all,omitzero"`
 	// Attended work keeps its lock after Close.
 	Attended bool   `json:"attended,omitzero"`
 	MaxHold  Millis `json:"max_hold,omitzero"`

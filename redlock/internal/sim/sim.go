@@ -10,7 +10,7 @@
 //	network.go   calls on their way, and their faults
 //	client.go    a locker: the driver of a core
 //	job.go       a caller of the API
-//	invariants.go, safety.go, once.go, liveness.go   the checks
+//	invariants.go, safety.go, once.go, permits.go, liveness.go   the checks
 package sim
 
 import (

@@ -79,7 +79,7 @@ func (w *world) plan(step Step) {
 	c, n := w.clients[step.Client], w.nodes[step.Node]
 	var do func()
 	switch step.Do {
-	case Acquire, Once, Every:
+	case Acquire, Once, Every, AcquireAll:
 		do = func() { w.acquire(c, step) }
 	case Init, Inspect, ForceRelease, Repair, Forget:
 		do = func() { w.operate(c, step) }

@@ -32,6 +32,14 @@ func (f *fleet) awaitLine(lock string) {
 	})
 }
 
+// awaitPermitWaiter waits until the holder of the name's gate stands in line for permits on every node.
+func (f *fleet) awaitPermitWaiter(name string) {
+	f.t.Helper()
+	f.awaitOn(nil, "somebody waits for a permit of "+name, func(i int) bool {
+		return f.admin(i).Exists(f.ctx, metaKey+":next:"+metaKey+":permit:"+name+":").Val() == 1
+	})
+}
+
 // crowd has readers and writers of each locker take turns on three permits.
 func crowd(ctx context.Context, t *testing.T, lockers ...*redlock.Locker) {
 	const n = 3
@@ -123,7 +131,7 @@ func TestAllPermitsWaitsForEarlierCallersAndHoldsUpLaterOnes(t *testing.T) {
 	reader := l.take("pool", oneOfTwo)
 	requireHeld(t, l.refusal("pool", allOfTwo))
 	writing := f.locker().start(f.ctx, "pool", allOfTwo)
-	f.awaitLine(permitLock("pool", reader.Permit()))
+	f.awaitPermitWaiter("pool")
 
 	assert.Less(t, timed(func() { requireHeld(t, l.refusal("pool", oneOfTwo)) }), soon)
 	late := f.locker().queue(f.ctx, "pool", oneOfTwo)
@@ -178,6 +186,7 @@ func TestPermitTakenWithoutTheGateDoesNotCount(t *testing.T) {
 	l, other := f.locker(), f.locker()
 	first := other.take("pool", oneOfTwo)
 	other.take("pool", oneOfTwo)
+	f.awaitNoKey("pool")
 	waiter := l.queue(f.ctx, "pool", oneOfTwo)
 	l.awaitNext("pool", redlock.EventRefused) // its ticket's refresh: the gate has been kept for a while
 	f.plant("pool", "the writer")
@@ -195,12 +204,13 @@ func TestAllPermitsStartsAgainWhenItLosesTheGate(t *testing.T) {
 	f := usedFleet(t, 3)
 	l, other := f.locker(), f.locker()
 	first := other.take("pool", oneOfTwo)
+	f.awaitNoKey("pool")
 	writing := l.queue(f.ctx, "pool", allOfTwo)
 	l.awaitNext("pool", redlock.EventRefused)
 	f.remove("pool")
 	second := other.take("pool", oneOfTwo)
 	require.NoError(t, first.Release(f.ctx))
-	f.awaitLine(permitLock("pool", second.Permit()))
+	l.awaitNext("pool", redlock.EventRefused)
 	assert.Empty(t, writing)
 	require.NoError(t, second.Release(f.ctx))
 	f.granted(writing)

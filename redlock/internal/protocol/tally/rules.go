@@ -22,7 +22,7 @@ const (
 // Rule says what a round needs to be won.
 type Rule uint8
 
-// The last four wait for further nodes, but only for as long as the round is patient.
+// The last five wait for further nodes, but only for as long as the round is patient.
 const (
 	First         Rule = iota // any answer; it is for a request to one node
 	Acquire                   // a quorum of grants with the same token
@@ -34,6 +34,7 @@ const (
 	AllVote                   // every node votes
 	AllOrAdmitted             // as All, or one node that was admitted to a fleet of this size
 
+	Thorough   // Delivery, once every node has had the chance to answer
 	FullReach  // Reach, won only after every node has had the chance to veto
 	AcquireJob // Acquire, lost for want of a quorum only after every node has had the chance to show a record
 	FirstLook  // Reach, and the same
@@ -58,7 +59,7 @@ func (t Tally) decide(rule Rule, ballots []Ballot) Verdict {
 		return t.holding()
 	case Reach, FullReach, FirstLook, SecondLook:
 		return t.reach()
-	case Delivery:
+	case Delivery, Thorough:
 		return t.delivery()
 	case Reachable:
 		if t.Pending > t.Suspect {
@@ -82,6 +83,8 @@ func (t Tally) decide(rule Rule, ballots []Ballot) Verdict {
 
 func (t Tally) awaitsMore(rule Rule, v Verdict) bool {
 	switch rule {
+	case Thorough:
+		return t.Pending > t.Suspect
 	case FullReach:
 		return v == Won && t.Pending > t.Suspect
 	case AcquireJob, FirstLook:

@@ -1,12 +1,20 @@
 -- Runs a batch, in order, and replies with a line for each request and one for the node.
 
-local function perform(run)
+local function perform_plain(run)
   if run.name == 'acquire' then
     grant(run, ARGV[6] + 0)
   elseif run.name == 'release' then
     release(run)
   else
     use('operations').perform(run)
+  end
+end
+
+local function perform(run)
+  if run.permits == '0' then
+    perform_plain(run)
+  else
+    use('operations').perform_on_permits(run, perform_plain)
   end
 end
 

@@ -34,6 +34,15 @@ function contest.raise(run)
   grant(run, math.huge)
 end
 
+-- lift is raise for a lease that is held. It must not take back a key that was forced open.
+function contest.lift(run)
+  grant(run, math.huge, function(key_at)
+    local key, ledger = KEYS[key_at], use('ledger')
+    local holder = call('GET', key) or ledger.holder(key, ledger.read(META, key))
+    return holder ~= run.value and not node.quarantined and NO
+  end)
+end
+
 -- back_off ends a failed attempt of a waiter, which keeps its place.
 function contest.back_off(run)
   release(run, function(_, key) use('line').join(KEYS[key], run.ticket) end)

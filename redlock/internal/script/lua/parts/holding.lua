@@ -9,6 +9,10 @@ local function forced_key(key)
   return META .. ':forced:' .. key
 end
 
+local function was_forced(key)
+  return ledger.lives(META, forced_key(key), ledger.read(META, forced_key(key)))
+end
+
 local function revoke_value(revocation, ttl)
   ledger.set_at_least(revocation, '', ttl)
   ledger.note(revocation, ttl)
@@ -16,9 +20,10 @@ end
 
 -- may_reclaim says whether a node in quarantine can take a holder's word that it had the lock.
 -- What it stores may be from a snapshot, or from a late request of an earlier holder.
-local function may_reclaim(key_at, held, entry, claim)
+local function may_reclaim(run, key_at, held, entry, claim)
   local key = KEYS[key_at]
-  if ledger.exists(KEYS[key_at + 1]) or ledger.lives(META, forced_key(key), ledger.read(META, forced_key(key))) then
+  local forced = was_forced(key) or run.permits ~= '0' and was_forced(use('permits').stem_of(key))
+  if ledger.exists(KEYS[key_at + 1]) or forced then
     return false
   elseif not entry or held and held ~= entry.value then
     return not held or held == claim.value -- a key without an entry is another library's
@@ -31,7 +36,7 @@ end
 local function renew_one(run, key_at, held, entry, claim, reclaims)
   local key, value = KEYS[key_at], claim.value
   if reclaims then
-    if not may_reclaim(key_at, held, entry, claim) then
+    if not may_reclaim(run, key_at, held, entry, claim) then
       return NO
     end
     ledger.set_at_least(key, value, run.ttl)

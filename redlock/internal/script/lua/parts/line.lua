@@ -29,13 +29,17 @@ local function leave(key, ticket)
   call('ZREM', LINE .. key, ticket)
 end
 
+local function wake(key, ticket)
+  redis.pcall('PUBLISH', META .. ':wake:' .. sub(ticket, 17), sub(ticket, 1, 16) .. key)
+end
+
 -- call_waiter wakes a waiter whose ticket has `life` left, and gives it `limit` to show up.
 local function call_waiter(key, ticket, life, limit, quietly)
   if life > limit then
     call('PEXPIRE', ticket_key(key, ticket), digits(limit))
   end
   if not quietly then
-    redis.pcall('PUBLISH', META .. ':wake:' .. sub(ticket, 17), sub(ticket, 1, 16) .. key)
+    wake(key, ticket)
   end
 end
 
@@ -94,5 +98,5 @@ end
 
 return {
   LINE = LINE, CALLED_LIFE = CALLED_LIFE, ticket_key = ticket_key, needs_roll_call = needs_roll_call,
-  join = join, leave = leave, is_turn = is_turn, call_next = call_next,
+  join = join, leave = leave, is_turn = is_turn, call_next = call_next, wake = wake,
 }

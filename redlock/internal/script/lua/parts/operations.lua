@@ -1,11 +1,12 @@
 -- Finds each operation but acquire and release, and deals with errors.
 
 local PART_OF = {
-  raise = 'contest', back_off = 'contest', pass_on = 'contest',
+  raise = 'contest', lift = 'contest', back_off = 'contest', pass_on = 'contest',
   renew = 'holding', resume = 'holding', revoke = 'holding',
   once = 'once', find = 'once', record = 'once', copy = 'once', forget = 'once',
   probe = 'founding', seal = 'founding', admit = 'founding',
   glance = 'looking', inspect = 'looking', sweep = 'sweep',
+  census = 'permits', survey = 'permits', was_called = 'permits', peek = 'permits',
 }
 
 local operations = {}
@@ -13,6 +14,14 @@ local operations = {}
 function operations.perform(run)
   local part = PART_OF[run.name] or error('unknown operation ' .. run.name, 0)
   use(part)[run.name](run)
+end
+
+function operations.perform_on_permits(run, perform)
+  if PART_OF[run.name] == 'permits' then
+    perform(run)
+  else
+    use('permits').around(run, perform)
+  end
 end
 
 -- each answers the requests of a run one by one. `answer` gets the indexes of a request's

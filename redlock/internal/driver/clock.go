@@ -1,4 +1,4 @@
-package redlock
+package driver
 
 import (
 	"sync/atomic"
