@@ -106,7 +106,6 @@ func TestANamesakeOfABuiltInLockInheritsNothing(t *testing.T) {
 	require.Equal(t, history.TwoHolders, r.Verdict, story(r))
 	assert.Empty(t, r.Expected)
 	assert.Empty(t, r.ExpectedData)
-	assert.Equal(t, failover.Scenarios(), failover.Scenarios(namesake))
 
 	_, err := failover.Run(t.Context(), "holder-crash", namesake, failover.Options{})
 	assert.ErrorContains(t, err, "call failover.HolderMain", "the built-in lock must not stand in as its holder")

@@ -24,19 +24,16 @@ func Contenders() []lock.Contender {
 	return all
 }
 
-// Scenarios lists every scenario, with cases for the built-in locks and for those of
-// extra that declare an outcome for it.
-func Scenarios(extra ...lock.Contender) []Scenario {
-	contenders := slices.Concat(Contenders(), extra)
-	var list []Scenario
+// Scenario describes one fault. What is expected of a lock there is in its Contender.Expect.
+type Scenario struct {
+	Name    string
+	Summary string // the fault, in one line of at most 56 characters
+}
+
+// Scenarios lists every scenario.
+func Scenarios() (list []Scenario) {
 	for _, sc := range scenario.All() {
-		entry := Scenario{Name: sc.Name, Summary: sc.Summary}
-		for _, c := range contenders {
-			if want, declared := c.Expect[sc.Name]; declared {
-				entry.Cases = append(entry.Cases, Case{c.Name, want.Verdict, want.Data})
-			}
-		}
-		list = append(list, entry)
+		list = append(list, Scenario{sc.Name, sc.Summary})
 	}
 	return list
 }

@@ -36,17 +36,3 @@ type Step struct {
 
 // Result is the outcome of one scenario with one lock.
 type Result = history.Result
-
-// Scenario describes one fault.
-type Scenario struct {
-	Name    string
-	Summary string // the fault, in one line of at most 56 characters
-	Cases   []Case
-}
-
-// Case is a lock that a scenario is meant for, and what it is expected to show.
-type Case struct {
-	Lock    string
-	Verdict history.Verdict
-	Data    history.Data
-}

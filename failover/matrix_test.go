@@ -61,11 +61,10 @@ func TestMatrix(t *testing.T) {
 	defer cases.running.Wait()
 	opts := failover.Options{Backend: cmp.Or(os.Getenv("FAILOVER_BACKEND"), "process")}
 	for _, sc := range failover.Scenarios() {
-		require.Len(t, sc.Cases, len(failover.Contenders()), sc.Name)
-		for _, want := range sc.Cases {
-			cases.add(sc.Name+"/"+want.Lock, func(t *testing.T) {
-				r := run(t, sc.Name, builtIn(t, want.Lock), opts)
-				assert.Equal(t, want, failover.Case{Lock: r.Lock, Verdict: r.Verdict, Data: r.Data}, story(r))
+		for _, c := range failover.Contenders() {
+			cases.add(sc.Name+"/"+c.Name, func(t *testing.T) {
+				r := run(t, sc.Name, c, opts)
+				assert.Equal(t, c.Expect[sc.Name], lock.Outcome{Verdict: r.Verdict, Data: r.Data}, story(r))
 				assertCoherent(t, r)
 				if r.Emulated && r.Backend == "process" {
 					t.Skip("the clock fault was only emulated: install faketime")

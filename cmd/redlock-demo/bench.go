@@ -36,11 +36,8 @@ Workloads:
 			if cfg.Full && !cmd.Flags().Changed("duration") {
 				cfg.Duration = bench.FullDuration
 			}
-			if err := cmp.Or(checkNames("workload", bench.WorkloadNames(), cfg.Workloads...), checkNames("lock", cfg.LockNames(), cfg.Locks...)); err != nil {
+			if err := cmp.Or(checkNames("workload", bench.WorkloadNames(), cfg.Workloads...), checkNames("lock", cfg.LockNames(), cfg.Locks...), asUsage(cfg.Validate())); err != nil {
 				return err
-			}
-			if err := cfg.Validate(); err != nil {
-				return usageError{err}
 			}
 			return runBench(cmd, cfg, asJSON)
 		},

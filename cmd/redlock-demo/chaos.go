@@ -45,11 +45,13 @@ busy for any work to get done.
 				return err
 			}
 			cfg.Contender, cfg.Cluster, cfg.OneServer = findLock(name), topology == "cluster", topology == "one-server"
-			if exec.Line != "" {
+			if exec.Line != "" && cmd.Flags().Changed("lock") {
+				return usageErrorf("give --lock or --exec, not both")
+			} else if exec.Line != "" {
 				cfg.Contender = exec.Contender()
 			}
 			if err := cfg.Validate(); err != nil {
-				return usageError{err}
+				return asUsage(err)
 			}
 			if !cmd.Flags().Changed("seed") {
 				cfg.Seed = rand.Int64N(1_000_000)
@@ -64,7 +66,6 @@ busy for any work to get done.
 	flags.DurationVar(&cfg.Duration, "duration", 40*time.Second, "how long the faults go on, from 1s to 1h")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
 	exec.addTo(cmd)
-	cmd.MarkFlagsMutuallyExclusive("lock", "exec")
 	completeFlag(cmd, "lock", names)
 	completeFlag(cmd, "topology", topologies)
 	return cmd

@@ -147,7 +147,7 @@ func TestExecRefusesBadUsage(t *testing.T) {
 		"run eviction --quorum":           "--quorum needs --exec",
 		"matrix --exec=":                  "--exec is empty",
 		"chaos --quorum":                  "--quorum needs --exec",
-		"chaos --exec true --lock single": "[exec lock] were all set",
+		"chaos --exec true --lock single": "not both",
 		"run evict --exec true":           "unknown scenario",
 	} {
 		code, _, stderr := inProcess(t, newRootCommand(), strings.Fields(line)...)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
@@ -23,7 +24,7 @@ func newListCommand() *cobra.Command {
 			entry := func(name, text string) { cmd.Print(report.Wrap(fmt.Sprintf("  %-21s", name), text)) }
 
 			cmd.Println(p.Bold("Scenarios"))
-			for _, s := range allScenarios() {
+			for _, s := range failover.Scenarios() {
 				entry(s.Name, s.Summary)
 			}
 			cmd.Println("\n" + p.Bold("Locks"))

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
@@ -46,9 +47,11 @@ func TestMatrixSkipsByNameWhatIsNotInstalled(t *testing.T) {
 
 func TestMatrixPlansEveryDeclaredCase(t *testing.T) {
 	var declared, planned []string
-	for _, s := range allScenarios() {
-		for _, c := range s.Cases {
-			declared = append(declared, s.Name+" "+c.Lock)
+	for _, s := range failover.Scenarios() {
+		for _, c := range allLocks() {
+			if _, ok := c.Expect[s.Name]; ok {
+				declared = append(declared, s.Name+" "+c.Name)
+			}
 		}
 	}
 	trials, err := new(trialFlags).plan(newMatrixCommand(), scenarioNames())

@@ -81,9 +81,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 
-	// Cobra's own flag and argument errors have no type, but all of them come before RunE.
+	// Cobra's own flag and argument errors have no type, but all of them come before this hook.
 	started := false
-	beforeRun(root, func() { started = true })
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 
 	cmd, err := root.ExecuteContextC(ctx)
 	cause := context.Cause(ctx)
@@ -105,22 +105,17 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	return exitUnexpected
 }
 
-func beforeRun(cmd *cobra.Command, hook func()) {
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			hook()
-			return run(cmd, args)
-		}
-	}
-	for _, sub := range cmd.Commands() {
-		beforeRun(sub, hook)
-	}
-}
-
 // usageError is a mistake on the command line. It exits 2; any other error exits 1.
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
+
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
 
 func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}

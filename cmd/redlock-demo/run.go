@@ -34,9 +34,11 @@ Without --lock, it runs every lock that can face the scenario.
   redlock-demo run process-pause --lock redsync,redlock --html pause.html
   redlock-demo run minority-down --backend docker --json
   redlock-demo run late-release --exec 'php my-driver.php' --expect exclusive`,
-		Args:              oneScenario,
-		ValidArgsFunction: completeScenario,
+		ValidArgs: namesOf(failover.Scenarios(), func(s failover.Scenario) string { return cobra.CompletionWithDesc(s.Name, s.Summary) }),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usageErrorf("name a scenario, not %q, and locks with --lock:\n  %s", args, strings.Join(scenarioNames(), "\n  "))
+			}
 			trials, err := flags.plan(cmd, args)
 			if err != nil {
 				return err
@@ -50,27 +52,6 @@ Without --lock, it runs every lock that can face the scenario.
 	return cmd
 }
 
-func oneScenario(_ *cobra.Command, args []string) error {
-	switch len(args) {
-	case 0:
-		return usageErrorf("name a scenario:\n  %s", strings.Join(scenarioNames(), "\n  "))
-	case 1:
-		return nil
-	default:
-		return usageErrorf("run takes one scenario, not %q; name locks with --lock", args)
-	}
-}
-
-func completeScenario(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	var choices []cobra.Completion
-	if len(args) == 0 {
-		for _, s := range allScenarios() {
-			choices = append(choices, cobra.CompletionWithDesc(s.Name, s.Summary))
-		}
-	}
-	return choices, cobra.ShellCompDirectiveNoFileComp
-}
-
 func runTrials(cmd *cobra.Command, trials []trial, flags *trialFlags, step bool) error {
 	n := narrator{flags: flags, out: cmd.OutOrStdout()}
 	prompts := n.out
@@ -81,7 +62,7 @@ func runTrials(cmd *cobra.Command, trials []trial, flags *trialFlags, step bool)
 		n.opts.BeforeFault = stepper{bufio.NewReader(cmd.InOrStdin()), prompts}.wait
 	}
 
-	scenario := allScenarios()[slices.Index(scenarioNames(), trials[0].scenario)]
+	scenario := failover.Scenarios()[slices.Index(scenarioNames(), trials[0].scenario)]
 	n.say(report.Wrap("", scenario.Name+": "+scenario.Summary))
 	return n.tell(cmd, trials)
 }

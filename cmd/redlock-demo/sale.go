@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 type saleFlags struct {
@@ -18,7 +21,7 @@ type saleFlags struct {
 }
 
 func newSaleCommand() *cobra.Command {
-	f := saleFlags{Config: sale.Config{MariaDB: new(sale.MariaDB)}}
+	var f saleFlags
 	cmd := &cobra.Command{
 		Use:   "sale",
 		Short: "Run a flash sale, and see which guards oversell",
@@ -58,7 +61,16 @@ their own if it is installed. The others use SQLite.`,
 			if err := f.check(cmd); err != nil {
 				return err
 			}
-			defer func() { err = errors.Join(err, f.MariaDB.Close()) }()
+			var started proc.Cleanups
+			defer func() { err = errors.Join(err, started.Close()) }()
+			// It starts when a sale first needs it, and serves those that follow.
+			f.MariaDB = sync.OnceValues(func() (*mariadb.Server, error) {
+				server, err := mariadb.Start(cmd.Context())
+				if err != nil {
+					return nil, err
+				}
+				return server, started.Add(server.Close)
+			})
 			if f.serve {
 				return f.runServe(cmd)
 			}
@@ -94,14 +106,6 @@ func (f *saleFlags) check(cmd *cobra.Command) error {
 	if !given("guard") {
 		f.Guard = "redlock"
 	}
-	if err := checkNames("guard", sale.Guards(), f.Guard); err != nil {
-		return err
-	}
-	if given("fault") {
-		if err := checkNames("fault", sale.Faults(), string(f.Fault)); err != nil {
-			return err
-		}
-	}
 	switch {
 	case given("db") && f.DSN == "":
 		return usageErrorf("--db is empty; leave it out to use SQLite")
@@ -110,10 +114,7 @@ func (f *saleFlags) check(cmd *cobra.Command) error {
 	case given("buyers") && f.serve:
 		return usageErrorf("--serve sends no buyers of its own; leave out --buyers")
 	}
-	if err := f.Validate(); err != nil {
-		return usageError{err}
-	}
-	return nil
+	return asUsage(f.Validate())
 }
 
 // runAll runs the guard that was named, or else each one that can run here.

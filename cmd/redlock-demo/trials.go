@@ -17,8 +17,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-func allLocks() []lock.Contender        { return append(failover.Contenders(), peers.Contenders()...) }
-func allScenarios() []failover.Scenario { return failover.Scenarios(peers.Contenders()...) }
+func allLocks() []lock.Contender { return append(failover.Contenders(), peers.Contenders()...) }
 
 func namesOf[T any](all []T, name func(T) string) (names []string) {
 	for _, each := range all {
@@ -32,7 +31,7 @@ func lockNames() []string {
 }
 
 func scenarioNames() []string {
-	return namesOf(allScenarios(), func(s failover.Scenario) string { return s.Name })
+	return namesOf(failover.Scenarios(), func(s failover.Scenario) string { return s.Name })
 }
 
 // findLock takes a name that has been checked.

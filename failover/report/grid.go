@@ -89,34 +89,27 @@ func (p Palette) Grid(runs []history.Result, contenders ...lock.Contender) strin
 	return b.String()
 }
 
+// gridRow has a line of verdicts, and below it those for the data and for surprises if there are any.
 func (p Palette) gridRow(row gridRow) string {
-	line := func(label string, text func(*run) (string, tone)) string {
-		cells := make([]string, len(row.Cells))
-		for i, r := range row.Cells {
-			s, t := text(r)
-			cells[i] = p.toned(t)(s) + strings.Repeat(" ", max(cellWidth-width(s), 1))
-		}
-		if s := gridLine(label, cells); s != "" {
-			return s + "\n"
-		}
-		return ""
+	cell := func(text string, t tone) string {
+		return p.toned(t)(text) + strings.Repeat(" ", max(cellWidth-width(text), 1))
 	}
-	return line(row.Scenario, func(r *run) (string, tone) {
-		if r == nil {
-			return "-", neutral
+	var verdicts, data, surprises []string
+	for _, r := range row.Cells {
+		verdict, state, surprised := cell("-", neutral), cell("", neutral), cell("", neutral)
+		if r != nil {
+			verdict = cell(Label(*r), verdictTone(r.Verdict))
 		}
-		return Label(*r), verdictTone(r.Verdict)
-	}) + line("", func(r *run) (string, tone) {
-		if r == nil || !showsData(*r) {
-			return "", neutral
+		if r != nil && showsData(*r) {
+			state = cell(" "+string(r.Data), dataTone(r.Data))
 		}
-		return " " + string(r.Data), dataTone(r.Data)
-	}) + line("", func(r *run) (string, tone) {
-		if r == nil || surprise(*r) == "" {
-			return "", neutral
+		if r != nil && surprise(*r) != "" {
+			surprised = cell(" UNEXPECTED", bad)
 		}
-		return " UNEXPECTED", bad
-	})
+		verdicts, data, surprises = append(verdicts, verdict), append(data, state), append(surprises, surprised)
+	}
+	lines := []string{gridLine(row.Scenario, verdicts), gridLine("", data), gridLine("", surprises)}
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n") + "\n"
 }
 
 func gridLine(label string, cells []string) string {

@@ -207,7 +207,7 @@ func (m *Member) agrees(ctx context.Context, roles map[*Member]role) error {
 			return fmt.Errorf("member %s takes %s for %+v, not %+v", m.Addr(), other.Addr(), seen, own)
 		}
 		if roles[m].follows == other.ID {
-			if err := m.caughtUp(ctx, other); err != nil {
+			if err := caughtUp(ctx, m.Client(), other, 1); err != nil {
 				return err
 			}
 		}

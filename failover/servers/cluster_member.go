@@ -84,28 +84,11 @@ func (m *Member) Sync(ctx context.Context) error {
 		}
 		for _, master := range m.Cluster.Members {
 			if master.ID == view[m.ID].follows {
-				return m.caughtUp(ctx, master)
+				return caughtUp(ctx, m.Client(), master, 1)
 			}
 		}
 		return fmt.Errorf("%s is no replica", m.Addr())
 	})
-}
-
-func (m *Member) caughtUp(ctx context.Context, master *Member) error {
-	offset := func(m *Member, field string) (int64, bool) {
-		info := m.Client().InfoMap(ctx, "replication")
-		n, err := strconv.ParseInt(info.Item("Replication", field), 10, 64)
-		return n, err == nil && info.Item("Replication", "master_link_status") != "down"
-	}
-	sent, ok := offset(master, "master_repl_offset")
-	if !ok {
-		return fmt.Errorf("master %s does not tell its offset", master.Addr())
-	}
-	// A busy master has moved on by the time that its replica is asked, so the order matters.
-	if got, linked := offset(m, "slave_repl_offset"); !linked || got < max(sent, 1) {
-		return fmt.Errorf("replica %s is behind its master", m.Addr())
-	}
-	return nil
 }
 
 // cmd runs a subcommand of CLUSTER.

@@ -2,11 +2,11 @@ package servers
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"regexp"
+	"strconv"
 
 	"github.com/redis/go-redis/v9"
 
@@ -77,32 +77,29 @@ func (c Control) Follow(ctx context.Context, master Server, addr string) error {
 	return c.SyncWith(ctx, master)
 }
 
-// SyncWith waits until every earlier write to master has arrived. It watches a
-// key come and go, because "link up" is reported up to a second too early.
+// SyncWith waits until every earlier write to master has arrived. "Link up" is reported up to
+// a second too early, so it then waits for a message that can only come through the stream.
 func (c Control) SyncWith(ctx context.Context, master Server) error {
-	canary := "canary:" + rand.Text()
-	if err := master.Client().Set(ctx, canary, "", 0).Err(); err != nil {
-		return fmt.Errorf("write to master %s: %w", master.Addr(), err)
-	}
-	if err := c.awaitKeys(ctx, canary, 1); err != nil {
+	caughtUp := func(ctx context.Context) error { return caughtUp(ctx, c.client, master, 0) }
+	if err := proc.Poll(ctx, caughtUp); err != nil {
 		return err
 	}
-	// The key may have come in the first snapshot. Its deletion can only come
-	// through the stream.
-	if err := master.Client().Del(ctx, canary).Err(); err != nil {
+	if err := master.Client().Publish(ctx, "sync", "").Err(); err != nil {
 		return fmt.Errorf("write to master %s: %w", master.Addr(), err)
 	}
-	return c.awaitKeys(ctx, canary, 0)
+	return proc.Poll(ctx, caughtUp)
 }
 
-func (c Control) awaitKeys(ctx context.Context, key string, want int64) error {
-	return proc.Poll(ctx, func(ctx context.Context) error {
-		n, err := c.client.Exists(ctx, key).Result()
-		if err == nil && n != want {
-			return fmt.Errorf("replica %s is behind its master", c.Addr())
-		}
-		return err
-	})
+// caughtUp fails unless replica has got all that master has sent, and no fewer than least bytes.
+func caughtUp(ctx context.Context, replica *redis.Client, master Server, least int) error {
+	// A busy master has moved on by the time that its replica is asked, so the order matters.
+	sent, sentErr := strconv.Atoi(master.Client().InfoMap(ctx, "replication").Item("Replication", "master_repl_offset"))
+	info := replica.InfoMap(ctx, "replication")
+	got, _ := strconv.Atoi(info.Item("Replication", "slave_repl_offset"))
+	if sentErr != nil || info.Item("Replication", "master_link_status") != "up" || got < max(sent, least) {
+		return fmt.Errorf("replica %s is behind its master %s", replica.Options().Addr, master.Addr())
+	}
+	return nil
 }
 
 func (c Control) do(ctx context.Context, args ...any) error {

@@ -24,18 +24,13 @@ type Sentinels struct {
 	link *link.Link // nil in containers
 }
 
-// MasterLink returns the only way from the Sentinels, their clients and the replica to the
-// first master. From then on HoldReplication holds all of them.
-func (g *Sentinels) MasterLink() (*link.Link, error) { return g.linkOf("") }
-
-// PeerLink is MasterLink, but its faults spare the clients: only Sentinels name their connections so.
-func (g *Sentinels) PeerLink() (*link.Link, error) { return g.linkOf("sentinel-") }
-
-func (g *Sentinels) linkOf(opening string) (*link.Link, error) {
+// PeerLink returns the only way from the Sentinels and the replica to the first master. Its
+// faults spare the clients that use it too, since only Sentinels name their connections so.
+func (g *Sentinels) PeerLink() (*link.Link, error) {
 	if g.link == nil {
 		return nil, NeedsProcesses("a partition between servers")
 	}
-	g.link.SelectAlso(opening)
+	g.link.SelectAlso("sentinel-")
 	return g.link, nil
 }
 

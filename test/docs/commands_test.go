@@ -124,7 +124,7 @@ var driverColumns = map[string]int{"plain.php": 1, "redis_py.py": 2, "symfony.ph
 
 // expectedOfRun returns "VERDICT, DATA" for each lock that the command runs.
 func expectedOfRun(t *testing.T, args []string) (truths []string, _ error) {
-	all := failover.Scenarios(peers.Contenders()...)
+	all := failover.Scenarios()
 	i := slices.IndexFunc(all, func(s failover.Scenario) bool { return s.Name == after(args, "run") })
 	if i < 0 {
 		return nil, fmt.Errorf("there is no scenario %q", after(args, "run"))
@@ -137,9 +137,9 @@ func expectedOfRun(t *testing.T, args []string) (truths []string, _ error) {
 		return []string{verdict + ", intact"}, nil
 	}
 	chosen := strings.FieldsFunc(after(args, "--lock"), func(r rune) bool { return r == ',' })
-	for _, c := range all[i].Cases {
-		if len(chosen) == 0 || slices.Contains(chosen, c.Lock) {
-			truths = append(truths, fmt.Sprintf("%s, %s", c.Verdict, c.Data))
+	for _, c := range append(failover.Contenders(), peers.Contenders()...) {
+		if want, declared := c.Expect[all[i].Name]; declared && (len(chosen) == 0 || slices.Contains(chosen, c.Name)) {
+			truths = append(truths, fmt.Sprintf("%s, %s", want.Verdict, want.Data))
 		}
 	}
 	if len(truths) < len(chosen) {

@@ -2,13 +2,10 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
@@ -87,40 +84,22 @@ func (n *Node) state(ctx context.Context) history.NodeState {
 	client := lock.Config{Addrs: []string{n.addr}}.RedisClients()[0]
 	defer client.Close()
 	_ = client.ReadOnly(ctx).Err() // a Cluster's replica would redirect; any other server refuses this
-	state := history.NodeState{Node: n.Name}
-	if readKey(ctx, client, &state) != nil || readServer(ctx, client, &state) != nil {
+	clock, err := client.Time(ctx).Result()
+	if err != nil {
 		return history.NodeState{Node: n.Name, Down: true}
 	}
-	return state
-}
-
-func readKey(ctx context.Context, client *redis.Client, state *history.NodeState) error {
-	keys, err := client.Keys(ctx, keyPattern(lockName)).Result()
+	state := history.NodeState{Node: n.Name, Clock: clock, ClockAhead: max(0, time.Until(clock))}
+	state.Replica = client.InfoMap(ctx, "replication").Item("Replication", "role") == "slave"
+	keys := client.Keys(ctx, keyPattern(lockName)).Val()
 	if len(keys) == 0 {
-		return err
+		return state
 	}
 	// Whatever else a lock keeps for the name, such as its waiters, has a longer key.
 	key := slices.MinFunc(keys, func(a, b string) int { return len(a) - len(b) })
-	value, err := client.Get(ctx, key).Result()
-	if _, answered := errors.AsType[redis.Error](err); err != nil && !answered {
-		return err // a key that has just expired, or is no string, only has no owner
-	}
-	left, err := client.PTTL(ctx, key).Result()
+	_, owner, _ := strings.Cut(client.Get(ctx, key).Val(), ":") // a key that is no string has none
 	const gone = -2
-	if err == nil && left != gone {
-		_, state.Owner, _ = strings.Cut(value, ":")
-		state.Key, state.TimeLeft = key, left
+	if left, err := client.PTTL(ctx, key).Result(); err == nil && left != gone {
+		state.Key, state.Owner, state.TimeLeft = key, owner, left
 	}
-	return err
-}
-
-func readServer(ctx context.Context, client *redis.Client, state *history.NodeState) error {
-	clock, err := client.Time(ctx).Result()
-	if err != nil {
-		return err
-	}
-	state.Clock, state.ClockAhead = clock, max(0, time.Until(clock))
-	info := client.InfoMap(ctx, "replication")
-	state.Replica = info.Item("Replication", "role") == "slave"
-	return info.Err()
+	return state
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
@@ -73,20 +71,8 @@ type sqlClient struct {
 }
 
 func connectMySQL(cfg lock.Config) (lock.Client, error) {
-	settings, err := mysql.ParseDSN(cfg.Addrs[0])
-	if err != nil {
-		return nil, err
-	}
-	// With the driver quoting the arguments, a statement is one round trip.
-	settings.InterpolateParams, settings.Logger = true, &mysql.NopLogger{}
-	connector, err := mysql.NewConnector(settings)
-	if err != nil {
-		return nil, err
-	}
-	db := sql.OpenDB(connector)
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
-	return &sqlClient{db, cfg}, nil
+	db, err := mariadb.Open(cfg.Addrs[0], poolSize)
+	return &sqlClient{db, cfg}, err
 }
 
 // change runs a statement, and returns unchanged if it changes no row.

@@ -130,17 +130,24 @@ func (s *Server) DSN() string {
 	return fmt.Sprintf("%[1]s:%[2]s@tcp(%[3]s)/%[1]s", account, s.password, s.Addr())
 }
 
-// Open returns a new pool, which the caller closes. It logs nothing, and an
-// UPDATE reports the rows that it matched rather than those that it changed.
-func (s *Server) Open() (*sql.DB, error) {
-	cfg, err := mysql.ParseDSN(s.DSN())
+// Open returns a new pool, which the caller closes. In it, an UPDATE reports the rows
+// that it matched rather than those that it changed.
+func (s *Server) Open() (*sql.DB, error) { return Open(s.DSN()+"?clientFoundRows=true", 0) }
+
+// Open returns a pool of at most so many connections to any MySQL, or of any number for 0. It
+// logs nothing, and quotes arguments itself, which makes a statement one round trip.
+func Open(dsn string, connections int) (*sql.DB, error) {
+	cfg, err := mysql.ParseDSN(dsn)
 	if err != nil {
 		return nil, err
 	}
-	cfg.Logger, cfg.ClientFoundRows = &mysql.NopLogger{}, true
+	cfg.Logger, cfg.InterpolateParams = &mysql.NopLogger{}, true
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return sql.OpenDB(connector), nil
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db, nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
@@ -38,19 +39,18 @@ type director struct {
 	tally  *tally
 	late   sync.WaitGroup
 
-	mu        sync.Mutex
-	lateBuyer func(worker int) // nil if there is none
-	checked   map[string]bool  // orders, up to the held one
-	reports   int
+	lateBuyer atomic.Pointer[func(worker int)] // nil if there is none, or no more
+	reports   atomic.Int64
+	held      atomic.Pointer[holdOutcome] // set once the hold is over
+
+	mu      sync.Mutex
+	checked map[string]bool // orders, up to the held one
+}
+
+type holdOutcome struct {
 	injected  bool
 	overtaken bool // the late buyer had an answer during a fault's hold
 	err       error
-}
-
-func (d *director) setLateBuyer(buy func(worker int)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.lateBuyer = buy
 }
 
 // awaitLateBuyer returns once the late buyer has an answer. If the sale never
@@ -63,17 +63,16 @@ func (d *director) awaitLateBuyer() {
 // sendLateBuyer returns a channel that is closed at the answer, or nil if there
 // is nobody left to send.
 func (d *director) sendLateBuyer(worker int) <-chan struct{} {
-	d.mu.Lock()
+	d.mu.Lock() // or awaitLateBuyer could come between taking the buyer and counting it
 	defer d.mu.Unlock()
-	buy := d.lateBuyer
+	buy := d.lateBuyer.Swap(nil)
 	if buy == nil {
 		return nil
 	}
-	d.lateBuyer = nil
 	answered := make(chan struct{})
 	d.late.Go(func() {
 		defer close(answered)
-		buy(worker)
+		(*buy)(worker)
 	})
 	return answered
 }
@@ -85,20 +84,16 @@ func (d *director) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no such worker", http.StatusBadRequest)
 		return
 	}
-	if !d.isLast(r.FormValue("order")) {
-		return
+	d.reports.Add(1)
+	if d.isLast(r.FormValue("order")) {
+		d.held.Store(d.hold(r.Context(), worker))
 	}
-	err = d.hold(r.Context(), worker)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.err = err
 }
 
 // isLast counts orders and not reports, because an order may start over.
 func (d *director) isLast(order string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.reports++
 	if len(d.checked) == d.last {
 		return false
 	}
@@ -106,32 +101,25 @@ func (d *director) isLast(order string) bool {
 	return len(d.checked) == d.last
 }
 
-func (d *director) hold(ctx context.Context, worker int) error {
+func (d *director) hold(ctx context.Context, worker int) *holdOutcome {
 	if d.fault == "" {
-		start, reports := time.Now(), d.reportCount()
+		start, reports := time.Now(), d.reports.Load()
 		ranOut, err := d.wait(ctx, worker, beatsPlain)
-		if ranOut && d.reportCount() == reports {
+		if ranOut && d.reports.Load() == reports {
 			d.tally.stoodStill(start, time.Now())
 		}
-		return err
+		return &holdOutcome{err: err}
 	}
-
 	heal, err := d.inject(ctx, worker)
 	if err != nil {
-		return err
+		return &holdOutcome{err: err}
 	}
-	d.mu.Lock()
-	d.injected = true
-	d.mu.Unlock()
 	beats := beatsAfterFault
 	if d.fault == ProcessPause {
 		beats += int(d.fault.ttl() / beat)
 	}
 	ranOut, err := d.wait(ctx, worker, beats)
-	d.mu.Lock()
-	d.overtaken = !ranOut
-	d.mu.Unlock()
-	return errors.Join(err, heal(ctx))
+	return &holdOutcome{injected: true, overtaken: !ranOut, err: errors.Join(err, heal(ctx))}
 }
 
 // wait sends the late buyer past the held worker, and waits for the answer.
@@ -153,18 +141,4 @@ func (d *director) wait(ctx context.Context, held, beats int) (ranOut bool, err 
 		}
 	}
 	return true, nil
-}
-
-func (d *director) reportCount() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.reports
-}
-
-// outcome says whether the fault struck, whether a rival then got past the held order,
-// and what went wrong with the hold.
-func (d *director) outcome() (injected, overtaken bool, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.injected, d.overtaken, d.err
 }

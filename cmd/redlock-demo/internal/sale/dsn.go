@@ -32,9 +32,7 @@ func parseDSN(dsn string) (*mysql.Config, error) {
 		}
 	}
 	cfg.ClientFoundRows = true
-	cfg.InterpolateParams = true // one round trip per statement, not three
 	cfg.Timeout = cmp.Or(cfg.Timeout, 5*time.Second)
-	cfg.Logger = &mysql.NopLogger{}
 	if cfg.Params == nil {
 		cfg.Params = map[string]string{}
 	}

@@ -28,31 +28,31 @@ var (
 
 // unguarded is the order that the other guards protect: read, check, write.
 func (w *worker) unguarded(ctx context.Context, order int64) error {
-	return w.readThenWrite(ctx, order, func(tx *sql.Tx, _ shelf) error { return w.write(ctx, tx, order) })
+	return w.readThenWrite(ctx, order, nil, func(tx *sql.Tx, _ shelf) error { return w.write(ctx, tx, order, nil) })
+}
+
+// shelf is the goods row as one order saw it.
+type shelf struct{ stock, version int }
+
+// write has no "AND stock > 0", which is a guard of its own.
+func (w *worker) write(ctx context.Context, tx *sql.Tx, order int64, unit *int) error {
+	if _, err := tx.ExecContext(ctx, "UPDATE "+w.store.Goods+" SET stock = stock - 1 WHERE id = ?", goodsID); err != nil {
+		return err
+	}
+	return w.store.insertOrder(ctx, tx, order, unit)
 }
 
 // readThenWrite reads outside the transaction, so what it saw may be stale by the write.
-func (w *worker) readThenWrite(ctx context.Context, order int64, write func(*sql.Tx, shelf) error) error {
-	seen, err := w.store.read(ctx)
+func (w *worker) readThenWrite(ctx context.Context, order int64, lease *redlock.Lease, write func(*sql.Tx, shelf) error) error {
+	var seen shelf
+	err := w.store.db.QueryRowContext(ctx, "SELECT stock, version FROM "+w.store.Goods+" WHERE id = ?", goodsID).Scan(&seen.stock, &seen.version)
 	if err != nil {
 		return err
 	}
-	if err := w.check(ctx, order, seen.stock, nil); err != nil {
+	if err := w.check(ctx, order, seen.stock, lease); err != nil {
 		return err
 	}
 	return w.store.transact(ctx, func(tx *sql.Tx) error { return write(tx, seen) })
-}
-
-// place writes an order in a transaction of its own.
-func (w *worker) place(ctx context.Context, order int64) error {
-	return w.store.transact(ctx, func(tx *sql.Tx) error { return w.write(ctx, tx, order) })
-}
-
-func (w *worker) write(ctx context.Context, tx *sql.Tx, order int64) error {
-	if err := w.store.decrement(ctx, tx); err != nil {
-		return err
-	}
-	return w.store.insertOrder(ctx, tx, order)
 }
 
 // flock excludes the orders of one host. Each works in a folder of its own, as on its own disk.
@@ -74,14 +74,7 @@ func (w *worker) single(ctx context.Context, order int64) error {
 
 func (w *worker) redlock(ctx context.Context, order int64) error {
 	return w.underRedlock(ctx, func(lease *redlock.Lease) error {
-		seen, err := w.store.read(ctx)
-		if err != nil {
-			return err
-		}
-		if err := w.check(ctx, order, seen.stock, lease); err != nil {
-			return err
-		}
-		return w.place(ctx, order)
+		return w.readThenWrite(ctx, order, lease, func(tx *sql.Tx, _ shelf) error { return w.write(ctx, tx, order, nil) })
 	})
 }
 
@@ -96,7 +89,7 @@ func (w *worker) fenced(ctx context.Context, order int64, lease *redlock.Lease) 
 			err = errRetry
 		}
 	}()
-	row := w.store.fencedRow()
+	row := sqlfence.Row{Table: w.store.Goods, ID: goodsID}
 	stock, err := row.Read(ctx, w.store.db, lease.Token())
 	if err != nil {
 		return err
@@ -108,7 +101,7 @@ func (w *worker) fenced(ctx context.Context, order int64, lease *redlock.Lease) 
 		if err := row.Write(ctx, tx, lease.Token(), stock-1); err != nil {
 			return err
 		}
-		return w.store.insertOrder(ctx, tx, order)
+		return w.store.insertOrder(ctx, tx, order, nil)
 	})
 }
 
@@ -127,14 +120,15 @@ func (w *worker) tryOnce(ctx context.Context, order int64) error {
 // forUpdate holds the row's lock from the read to the commit.
 func (w *worker) forUpdate(ctx context.Context, order int64) error {
 	return w.store.transact(ctx, func(tx *sql.Tx) error {
-		stock, err := w.store.readForUpdate(ctx, tx)
+		var stock int
+		err := tx.QueryRowContext(ctx, "SELECT stock FROM "+w.store.Goods+" WHERE id = ? FOR UPDATE", goodsID).Scan(&stock)
 		if err != nil {
 			return err
 		}
 		if err := w.check(ctx, order, stock, nil); err != nil {
 			return err
 		}
-		return w.write(ctx, tx, order)
+		return w.write(ctx, tx, order, nil)
 	})
 }
 
@@ -146,21 +140,23 @@ func (w *worker) singleForUpdate(ctx context.Context, order int64) error {
 
 // whereStock takes no lock: the UPDATE checks the stock again as it writes.
 func (w *worker) whereStock(ctx context.Context, order int64) error {
-	return w.readThenWrite(ctx, order, func(tx *sql.Tx, _ shelf) error {
-		if err := w.store.decrementIfAny(ctx, tx); err != nil {
+	return w.readThenWrite(ctx, order, nil, func(tx *sql.Tx, _ shelf) error {
+		statement := "UPDATE " + w.store.Goods + " SET stock = stock - 1 WHERE id = ? AND stock > 0"
+		if err := update(ctx, tx, errSoldOut, statement, goodsID); err != nil {
 			return err
 		}
-		return w.store.insertOrder(ctx, tx, order)
+		return w.store.insertOrder(ctx, tx, order, nil)
 	})
 }
 
 // optimistic writes only if the row is still the version that it read.
 func (w *worker) optimistic(ctx context.Context, order int64) error {
-	return w.readThenWrite(ctx, order, func(tx *sql.Tx, seen shelf) error {
-		if err := w.store.decrementVersion(ctx, tx, seen.version); err != nil {
+	return w.readThenWrite(ctx, order, nil, func(tx *sql.Tx, seen shelf) error {
+		statement := "UPDATE " + w.store.Goods + " SET stock = stock - 1, version = version + 1 WHERE id = ? AND version = ?"
+		if err := update(ctx, tx, errRetry, statement, goodsID, seen.version); err != nil {
 			return err
 		}
-		return w.store.insertOrder(ctx, tx, order)
+		return w.store.insertOrder(ctx, tx, order, nil)
 	})
 }
 
@@ -168,12 +164,7 @@ func (w *worker) optimistic(ctx context.Context, order int64) error {
 // and the index admits one order for each. (An index on the buyer would stop
 // repeat orders, but not an oversell.)
 func (w *worker) uniqueIndex(ctx context.Context, order int64) error {
-	return w.readThenWrite(ctx, order, func(tx *sql.Tx, seen shelf) error {
-		if err := w.store.decrement(ctx, tx); err != nil {
-			return err
-		}
-		return w.store.insertOrderForUnit(ctx, tx, order, seen.stock)
-	})
+	return w.readThenWrite(ctx, order, nil, func(tx *sql.Tx, seen shelf) error { return w.write(ctx, tx, order, &seen.stock) })
 }
 
 // takeItem returns the stock that it found, and takes one item if there is any.
@@ -191,5 +182,5 @@ func (w *worker) lua(ctx context.Context, order int64) error {
 	if err := w.check(ctx, order, stock, nil); err != nil {
 		return err
 	}
-	return w.place(ctx, order)
+	return w.store.transact(ctx, func(tx *sql.Tx) error { return w.write(ctx, tx, order, nil) })
 }

@@ -11,8 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
 const (
@@ -56,18 +59,18 @@ type Config struct {
 	Stock  int
 	Fault  Fault
 	DSN    string // MySQL or MariaDB; empty for embedded SQLite
-	// MariaDB, if set, takes the place of SQLite for the guards that are SQL's own.
-	MariaDB *MariaDB
+	// MariaDB, if set and installed, takes the place of SQLite for the guards that are SQL's own.
+	MariaDB func() (*mariadb.Server, error)
 }
 
 // Validate reports a value that is out of range or unknown. Its errors are
 // worded for the command line, and never show the DSN.
 func (c Config) Validate() error {
 	if _, ok := findGuard(c.Guard); !ok {
-		return fmt.Errorf("unknown guard %q", c.Guard)
+		return fmt.Errorf("unknown guard %q; the valid ones are:\n  %s", c.Guard, strings.Join(Guards(), "\n  "))
 	}
 	if c.Fault != "" && !slices.Contains(Faults(), string(c.Fault)) {
-		return fmt.Errorf("unknown fault %q", c.Fault)
+		return fmt.Errorf("unknown fault %q; the valid ones are %s", c.Fault, strings.Join(Faults(), " and "))
 	}
 	if c.Buyers < 1 || c.Buyers > MaxCount {
 		return fmt.Errorf("--buyers must be from 1 to %d, not %d", MaxCount, c.Buyers)
@@ -101,7 +104,7 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	crowd := cfg.Buyers
 	if cfg.Buyers > cfg.Stock {
 		crowd--
-		s.director.setLateBuyer(func(worker int) { _ = s.buy(ctx, worker) })
+		s.director.lateBuyer.Store(new(func(worker int) { _ = s.buy(ctx, worker) }))
 	}
 	var buyers sync.WaitGroup
 	for i := range crowd {

@@ -232,10 +232,10 @@ func cancelDuringPause(t *testing.T, cfg Config) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	closed := make(chan error, 1)
-	s.director.setLateBuyer(func(int) { // called once the worker is frozen
+	s.director.lateBuyer.Store(new(func(int) { // called once the worker is frozen
 		cancel()
 		closed <- s.close()
-	})
+	}))
 	require.Error(t, s.buy(ctx, 0))
 	require.NoError(t, <-closed)
 	for _, w := range s.workers {

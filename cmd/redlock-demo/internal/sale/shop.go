@@ -1,6 +1,7 @@
 package sale
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/backends"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
@@ -25,6 +27,7 @@ type shop struct {
 	guard    guard
 	store    *store
 	fleet    *servers.Fleet // without servers if the sale needs none
+	endpoint *link.Link     // the first master's address under MasterFailover, which moves to its replica
 	workers  [Workers]*proc.Daemon
 	director *director
 	tally    tally
@@ -36,13 +39,15 @@ type shop struct {
 }
 
 // openShop returns a shop that is ready for buyers. last is the director's.
-func openShop(ctx context.Context, cfg Config, last int) (_ *shop, err error) {
+func openShop(ctx context.Context, cfg Config, last int) (*shop, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
 	s := &shop{cfg: cfg, fleet: new(servers.Fleet), buyers: newClient(), pings: newClient()}
 	if s.guard, _ = findGuard(cfg.Guard); s.guard.mysql && cfg.DSN == "" && cfg.MariaDB != nil {
-		if s.cfg.DSN, err = cfg.MariaDB.dsn(ctx); err != nil {
+		if server, err := cfg.MariaDB(); err == nil {
+			s.cfg.DSN = server.DSN()
+		} else if !servers.IsUnavailable(err) {
 			return nil, err
 		}
 	}
@@ -99,6 +104,7 @@ func (s *shop) startRedis(ctx context.Context) error {
 	if s.fleet, err = servers.Start(ctx, backend, t); err != nil {
 		return err
 	}
+	s.onClose(s.fleet.Close)
 	if err := s.preload(ctx); err != nil || t.Replicas == 0 {
 		return err
 	}
@@ -137,8 +143,12 @@ func (s *shop) startWorkers(ctx context.Context) error {
 		Database: s.store.database,
 		Nodes:    servers.Addrs(s.fleet.Masters),
 	}
-	if len(s.fleet.Replicas) > 0 {
-		cfg.Replica = s.fleet.Replicas[0].Addr()
+	if s.cfg.Fault == MasterFailover {
+		links, addrs, err := s.fleet.Route(cfg.Nodes[:1])
+		if err != nil {
+			return err
+		}
+		s.endpoint, cfg.Nodes[0] = links[0], addrs[0]
 	}
 	for cfg.Index = range Workers {
 		if err := s.startWorker(cfg); err != nil {
@@ -195,6 +205,7 @@ func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 	if _, err := faults.Inject(ctx, faults.Fault{Kind: faults.Kill, Servers: s.fleet.Masters[:1]}); err != nil {
 		return nil, err
 	}
+	defer s.endpoint.Redirect(s.fleet.Replicas[0].Addr())
 	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []servers.Server{s.fleet.Replicas[0]}})
 }
 
@@ -211,8 +222,8 @@ func (s *shop) result(ctx context.Context) (Result, error) {
 		default:
 		}
 	}
-	injected, overtaken, err := s.director.outcome()
-	if err != nil {
+	hold := cmp.Or(s.director.held.Load(), new(holdOutcome))
+	if err := hold.err; err != nil {
 		return Result{}, fmt.Errorf("hold the last order: %w", err)
 	}
 	r := s.tally.result(s.cfg.Stock, orders, stock)
@@ -220,8 +231,8 @@ func (s *shop) result(ctx context.Context) (Result, error) {
 	if s.cfg.DSN != "" {
 		r.Database = "mysql"
 	}
-	if injected {
-		r.Fault, r.overtaken = s.cfg.Fault, overtaken
+	if hold.injected {
+		r.Fault, r.overtaken = s.cfg.Fault, hold.overtaken
 	}
 	return r, nil
 }

@@ -15,7 +15,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale/sqlfence"
+	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
 const (
@@ -69,15 +69,9 @@ func (d database) open() (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	connector, err := mysql.NewConnector(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("open MySQL: %w", err)
-	}
 	d.DSN = cfg.FormatDSN() // what the workers get
-	db := sql.OpenDB(connector)
-	db.SetMaxOpenConns(mysqlConns)
-	db.SetMaxIdleConns(mysqlConns)
-	return &store{database: d, db: db}, nil
+	db, err := mariadb.Open(d.DSN, mysqlConns)
+	return &store{database: d, db: db}, err
 }
 
 // create makes the tables and stocks the shelf.
@@ -135,38 +129,6 @@ func (s *store) count(ctx context.Context) (orders, stock int, err error) {
 	return orders, stock, nil
 }
 
-// shelf is the goods row as one order saw it.
-type shelf struct{ stock, version int }
-
-func (s *store) read(ctx context.Context) (seen shelf, err error) {
-	err = s.db.QueryRowContext(ctx, "SELECT stock, version FROM "+s.Goods+" WHERE id = ?", goodsID).Scan(&seen.stock, &seen.version)
-	return seen, err
-}
-
-func (s *store) readForUpdate(ctx context.Context, tx *sql.Tx) (stock int, err error) {
-	err = tx.QueryRowContext(ctx, "SELECT stock FROM "+s.Goods+" WHERE id = ? FOR UPDATE", goodsID).Scan(&stock)
-	return stock, err
-}
-
-func (s *store) fencedRow() sqlfence.Row { return sqlfence.Row{Table: s.Goods, ID: goodsID} }
-
-// decrement has no "AND stock > 0", which is a guard of its own.
-func (s *store) decrement(ctx context.Context, tx *sql.Tx) error {
-	_, err := tx.ExecContext(ctx, "UPDATE "+s.Goods+" SET stock = stock - 1 WHERE id = ?", goodsID)
-	return err
-}
-
-// decrementIfAny returns errSoldOut if others have emptied the shelf meanwhile.
-func (s *store) decrementIfAny(ctx context.Context, tx *sql.Tx) error {
-	return update(ctx, tx, errSoldOut, "UPDATE "+s.Goods+" SET stock = stock - 1 WHERE id = ? AND stock > 0", goodsID)
-}
-
-// decrementVersion returns errRetry if the row has changed since it was read.
-func (s *store) decrementVersion(ctx context.Context, tx *sql.Tx, version int) error {
-	return update(ctx, tx, errRetry,
-		"UPDATE "+s.Goods+" SET stock = stock - 1, version = version + 1 WHERE id = ? AND version = ?", goodsID, version)
-}
-
 // update returns unmatched if the statement matched no row.
 func update(ctx context.Context, tx *sql.Tx, unmatched error, statement string, args ...any) error {
 	result, err := tx.ExecContext(ctx, statement, args...)
@@ -180,13 +142,8 @@ func update(ctx context.Context, tx *sql.Tx, unmatched error, statement string, 
 	return err
 }
 
-func (s *store) insertOrder(ctx context.Context, tx *sql.Tx, order int64) error {
-	_, err := tx.ExecContext(ctx, "INSERT INTO "+s.Orders+" (id, goods_id) VALUES (?, ?)", order, goodsID)
-	return err
-}
-
-// insertOrderForUnit returns errRetry if another order has claimed that unit.
-func (s *store) insertOrderForUnit(ctx context.Context, tx *sql.Tx, order int64, unit int) error {
+// insertOrder returns errRetry if the order claims a unit that another has claimed.
+func (s *store) insertOrder(ctx context.Context, tx *sql.Tx, order int64, unit *int) error {
 	_, err := tx.ExecContext(ctx, "INSERT INTO "+s.Orders+" (id, goods_id, unit) VALUES (?, ?, ?)", order, goodsID, unit)
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok && e.Number == mysqlDuplicated {
 		return errRetry

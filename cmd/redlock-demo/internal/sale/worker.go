@@ -40,20 +40,18 @@ type workerConfig struct {
 	Fault    Fault
 	Database database
 	Nodes    []string
-	Replica  string // takes over from Nodes[0]; empty if there is none
 }
 
 // worker is one host of the shop.
 type worker struct {
 	workerConfig
-	guard  guard
-	store  *store
-	nodes  []redis.UniversalClient
-	locker *redlock.Locker
-	// masters has the textbook lock on the master, and then on its replica.
-	masters []lock.Client
-	client  *http.Client
-	orders  atomic.Int64
+	guard    guard
+	store    *store
+	nodes    []redis.UniversalClient
+	locker   *redlock.Locker
+	textbook lock.Client // on the first node
+	client   *http.Client
+	orders   atomic.Int64
 }
 
 // RunWorker reads its configuration from stdin and serves orders until stdin
@@ -86,39 +84,17 @@ func (w *worker) connect() (err error) {
 	if w.store, err = w.Database.open(); err != nil {
 		return err
 	}
-	for i, addr := range w.Nodes {
+	for _, addr := range w.Nodes {
 		// After a pause, a timeout would make go-redis resend what has already run.
-		opts := &redis.Options{Addr: addr, ReadTimeout: orderTimeout, PoolSize: ordersPerWorker}
-		if i == 0 && w.Replica != "" {
-			opts.Dialer = w.dialMasterOrReplica
-		}
-		w.nodes = append(w.nodes, redis.NewClient(opts))
+		w.nodes = append(w.nodes, redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: orderTimeout, PoolSize: ordersPerWorker}))
 	}
-	if w.guard.nodes == fleetSize {
+	switch w.guard.nodes {
+	case fleetSize:
 		w.locker, err = redlock.New(w.nodes)
-		return err
+	case 1:
+		w.textbook, err = locks.Single().Open(lock.Config{Addrs: w.Nodes, TTL: w.Fault.ttl()})
 	}
-	for _, addr := range append(w.Nodes, w.Replica) {
-		if addr == "" {
-			continue
-		}
-		master, err := locks.Single().Open(lock.Config{Addrs: []string{addr}, TTL: w.Fault.ttl()})
-		if err != nil {
-			return err
-		}
-		w.masters = append(w.masters, master)
-	}
-	return nil
-}
-
-// dialMasterOrReplica stands in for Sentinel. Until its promotion, the replica
-// refuses writes.
-func (w *worker) dialMasterOrReplica(ctx context.Context, network, master string) (net.Conn, error) {
-	var dialer net.Dialer
-	if conn, err := dialer.DialContext(ctx, network, master); err == nil {
-		return conn, nil
-	}
-	return dialer.DialContext(ctx, network, w.Replica)
+	return err
 }
 
 // buy tries one order until it is placed, sold out or out of time.
@@ -168,21 +144,14 @@ func stillHeld(lease *redlock.Lease) error {
 	return nil
 }
 
-// underSingle makes one attempt at the textbook lock, on the replica if the
-// master is gone.
-func (w *worker) underSingle(ctx context.Context, fn func() error) (err error) {
-	for _, master := range w.masters {
-		var lease lock.Lease
-		if lease, err = master.TryAcquire(ctx, lockName); err == nil {
-			err = fn()
-			_ = lease.Release(ctx) // at worst it expires
-			return err
-		}
-		if errors.Is(err, lock.ErrHeld) {
-			break
-		}
+// underSingle makes one attempt at the textbook lock.
+func (w *worker) underSingle(ctx context.Context, fn func() error) error {
+	lease, err := w.textbook.TryAcquire(ctx, lockName)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errRetry, err)
 	}
-	return fmt.Errorf("%w: %w", errRetry, err)
+	defer func() { _ = lease.Release(ctx) }() // at worst it expires
+	return fn()
 }
 
 // underRedlock does not use Locker.Do, which reports a lost lease even if fn
