@@ -106,7 +106,9 @@ func (p Palette) gridRow(row gridRow) string {
 		if r != nil && surprise(*r) != "" {
 			surprised = cell(" UNEXPECTED", bad)
 		}
-		verdicts, data, surprises = append(verdicts, verdict), append(data, state), append(surprises, surprised)
+		verdicts = append(verdicts, verdict)
+		data = append(data, state)
+		surprises = append(surprises, surprised)
 	}
 	lines := []string{gridLine(row.Scenario, verdicts), gridLine("", data), gridLine("", surprises)}
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n") + "\n"

@@ -3,6 +3,7 @@ package scenario
 // The scenarios in this file each aim at one mistake that is often made in writing a lock.
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
@@ -60,8 +61,12 @@ var lateRenewal = Scenario{
 		begin(s, a)
 		a.RequireYounger(beforeRenewal(s))
 		deliver := s.HoldRenewal(a)
+		caught := time.Now()
 		s.DeleteKey(s.Used()...)
-		b.TryAndWait(func() { a.AwaitRenewal(deliver) })
+		b.TryAndWait(func() {
+			s.Require(a.Holds() || time.Since(caught) < s.TTL/10, "A's renewal was held for so long that it gave up")
+			a.AwaitRenewal(deliver)
+		})
 		b.RequireNoTimeout()
 		race(s, a, b)
 		finish(s, a, b)
@@ -84,8 +89,12 @@ var lateGrant = Scenario{
 		if a.Holds() {
 			a.Read()
 			s.Work(time.Until(expiry) + delay/8)
-			b.Try()
-			s.Require(time.Since(expiry) < delay*2/3, "B tried too long after the key's expiry")
+			// Keys that outlive the TTL make up for the delay, and then B has nothing to find.
+			exposed := a.LastLook() && !slices.ContainsFunc(s.Majority(), s.Keeps)
+			s.Require(time.Since(expiry) < delay*2/3, "A looked at its lease too long after the key's expiry")
+			if exposed {
+				b.Contend(beat)
+			}
 		}
 		race(s, a, b)
 		finish(s, a, b)

@@ -84,7 +84,7 @@ func (s *Stage) Holder(name string) *Worker {
 // Freeze has a Holder look at its loss signal for the last time before its write, and sends
 // it SIGSTOP. thaw sends SIGCONT.
 func (s *Stage) Freeze(w *Worker) (thaw func()) {
-	s.Require(w.lastLook(), "%s lost its lease before the fault", w.Name)
+	s.Require(w.LastLook(), "%s lost its lease before the fault", w.Name)
 	s.record(history.Note, "", w.Name, "checks its lock, and sees no reason to stop")
 	w.mustHold = false
 	s.announce("freeze %s's process", w.Name)

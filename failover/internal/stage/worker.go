@@ -269,8 +269,8 @@ func (w *Worker) Holds() bool {
 	return w.inside
 }
 
-// lastLook is Holds, after which the worker cannot notice a loss any more.
-func (w *Worker) lastLook() bool {
+// LastLook is Holds, after which the worker cannot notice a loss any more.
+func (w *Worker) LastLook() bool {
 	w.Holds()
 	w.mu.Lock()
 	defer w.mu.Unlock()
