@@ -25,6 +25,7 @@ linters:
           allow:
             - $gostd
             - github.com/redis/go-redis/v9
+            - github.com/quorumlock/quorumlock/redlock/internal/doctor$
             - github.com/quorumlock/quorumlock/redlock/internal/driver$
             - github.com/quorumlock/quorumlock/redlock/internal/protocol
             - github.com/quorumlock/quorumlock/redlock/internal/script$
@@ -52,6 +53,13 @@ linters:
           files: ["**/redlock/internal/transport/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/redis/go-redis/v9, github.com/quorumlock/quorumlock/redlock/internal/script$]
+        doctor:
+          files: ["**/redlock/internal/doctor/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/quorumlock/quorumlock/redlock/internal/script$
+            - github.com/quorumlock/quorumlock/redlock/internal/transport$
         simulator:
           files: ["**/redlock/internal/sim/**", "!$test"]
           list-mode: strict

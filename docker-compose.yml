@@ -1,6 +1,7 @@
 # A fleet to play with. Every port is published on 127.0.0.1 only.
 #
 #   docker compose up -d                      five independent nodes on 7001-7005
+#   redlock init --nodes ...                  lets new servers vote at once
 #   docker compose stop node1 node2           the lock goes on working
 #   docker compose --profile sentinel up -d   adds a master on 7010, its replica on
 #                                             7011 and Sentinels on 7021-7023, which
@@ -20,7 +21,7 @@
 x-redis: &redis
   image: ${REDLOCK_REDIS_IMAGE:-redis:7}
 
-# No persistence: a node that came back with old data would sit out a quarantine.
+# No persistence: a restarted node sits out a quarantine either way.
 x-node: &node
   <<: *redis
   command: redis-server --save "" --appendonly no --protected-mode no

@@ -15,6 +15,10 @@ import (
 // slotMap is one member's view of which master has which slots.
 type slotMap []redis.ClusterSlot
 
+func viewOf(ctx context.Context, member *redis.Client) (slotMap, error) {
+	return member.ClusterSlots(ctx).Result() //nolint:staticcheck // unlike CLUSTER SHARDS, it names exactly one master for a slot
+}
+
 // owner is the zero value for a slot that no master serves.
 func (m slotMap) owner(slot int) redis.ClusterNode {
 	for _, r := range m {
@@ -58,7 +62,7 @@ func (n *Node) confirmMember(ctx context.Context, member *redis.Client) (Info, e
 		// The map is the client's own, as with redis.NewFailoverClusterClient.
 		return n.confirmByReplicas(ctx, member)
 	}
-	view, err := within(ctx, func() (slotMap, error) { return member.ClusterSlots(ctx).Result() })
+	view, err := within(ctx, func() (slotMap, error) { return viewOf(ctx, member) })
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +144,7 @@ func (n *Node) askMaster(ctx context.Context, slot int) ballot {
 		if err := touch(ctx, member, key); err != nil && !slotIsMoving(err) && !mentions(err, "NOREPLICAS", "MISCONF") {
 			return nil, err
 		}
-		return member.ClusterSlots(ctx).Result()
+		return viewOf(ctx, member)
 	})
 	if err != nil && !errors.Is(err, context.Canceled) {
 		n.cluster.ReloadState(ctx) // that master may have been replaced

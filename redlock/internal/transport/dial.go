@@ -61,7 +61,7 @@ func (s DialSettings) dialSentinels(o *redis.FailoverOptions) *sentinelClient {
 		masterName: o.MasterName, listed: o.SentinelAddrs, dialer: d, pollLimit: s.NodeTimeout / 2,
 		login: redis.Options{
 			Network: "tcp", Dialer: d.dial, ClientName: o.ClientName,
-			Username: o.SentinelUsername, Password: o.SentinelPassword,
+			Username: o.SentinelUsername, Password: o.SentinelPassword, AuthEmptyPassword: o.SentinelAuthEmptyPassword,
 			CredentialsProviderContext: s.credentials(o.SentinelUsername, o.SentinelPassword),
 		},
 	}

@@ -102,6 +102,11 @@ func keyDenied(err error) bool {
 	return err != nil && redis.HasErrorPrefix(err, "NOPERM") && mentions(err, " key")
 }
 
+// ClusterIsDown reports a Cluster that serves no call until a master is back.
+func ClusterIsDown(err error) bool {
+	return mentions(err, "CLUSTERDOWN") || errors.Is(err, redis.ErrClusterTopologyUnhealthy)
+}
+
 func slotIsMoving(err error) bool {
 	_, asked := redis.IsAskError(err)
 	return asked || mentions(err, "TRYAGAIN", "non local key", "during rehashing") // the last two are for a key that is not declared
@@ -212,21 +217,28 @@ func (n *Node) Silence(last error) error { return n.atOwnMaster(n.silence(last))
 
 // atOwnMaster adds the address that the client uses for the node, where the node's label is another.
 func (n *Node) atOwnMaster(err error) error {
-	if _, named := errors.AsType[*memberError](err); named {
-		return err
+	_, named := errors.AsType[*memberError](err)
+	if addr := n.masterAddr(); addr != "" && !named {
+		return atMaster(addr, err)
 	}
-	if n.group != nil && n.group.master() != "" {
-		return atMaster(n.group.master(), err)
+	return err
+}
+
+// masterAddr is where the client now sends the calls of a Cluster's vote or a Sentinel group, or else empty.
+func (n *Node) masterAddr() string {
+	if n.group != nil {
+		return n.group.master()
 	}
 	if n.cluster == nil {
-		return err
+		return ""
 	}
 	ended, cancel := context.WithCancel(context.Background())
 	cancel() // only the map that the client has already
-	if owner, noMap := n.cluster.MasterForKey(ended, n.Meta()); noMap == nil {
-		return atMaster(owner.Options().Addr, err)
+	owner, err := n.cluster.MasterForKey(ended, n.Meta())
+	if err != nil {
+		return ""
 	}
-	return err
+	return owner.Options().Addr
 }
 
 func (n *Node) silence(last error) error {

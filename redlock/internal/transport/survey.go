@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -11,7 +12,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
-// The calls in this file write nothing, and go round the batches.
+// The calls in this file go round the batches.
 
 // server returns a client for the one server that has the node's keys now.
 func (n *Node) server(ctx context.Context) (redis.UniversalClient, error) {
@@ -24,23 +25,41 @@ func (n *Node) server(ctx context.Context) (redis.UniversalClient, error) {
 // Examination is what a node tells of itself.
 type Examination struct {
 	script.Checked
-	// Info has the fields of INFO, and of the settings that bear on a failover, as far as the
-	// user may see them. It is nil if the node was not reached.
+	// Info has as much of INFO as the user may see. It is nil if the node was not reached.
 	Info Info
-	// Master is the address of the server that has the slot, in a Cluster.
+	// Master is the address of the server behind a Cluster's slot or a Sentinel group, if it is known.
 	Master string
+	// NeedsFullCoverage is cluster-require-full-coverage, if the user may see it.
+	NeedsFullCoverage bool
 	// ClockOffset is how far the node's clock is ahead of this machine's.
 	RoundTrip, ClockOffset time.Duration
 	// Failure is why the node cannot run the lock's script.
 	Failure *script.Failure
 }
 
-// Examine asks the node all that a check of the fleet needs.
-func (n *Node) Examine(ctx context.Context) (e Examination) {
-	if err := n.examine(ctx, &e); err != nil {
-		e.Failure = n.diagnose(ctx, err)
+// Examine asks the node all that a check of the fleet needs, and if confirm is set, confirms its master.
+func (n *Node) Examine(ctx context.Context, confirm bool) (e Examination) {
+	if confirm {
+		e.Failure = n.Confirm().Failure
+	}
+	if e.Failure == nil || answers(e.Failure.Err) {
+		if err := n.examine(ctx, &e); err != nil && e.Failure == nil {
+			e.Failure = n.diagnose(ctx, err)
+		}
+	}
+	if e.Failure == nil {
+		e.Master = n.masterAddr()
+	} else if member, ok := errors.AsType[*memberError](n.atOwnMaster(e.Failure.Err)); ok {
+		e.Master = member.addr
+		e.Failure = &script.Failure{Err: member.err}
 	}
 	return e
+}
+
+// answers reports an error from a server that can tell more about itself.
+func answers(err error) bool {
+	_, judged := errors.AsType[*Mistake](err)
+	return judged || fromServer(err)
 }
 
 func (n *Node) examine(ctx context.Context, e *Examination) error {
@@ -51,19 +70,15 @@ func (n *Node) examine(ctx context.Context, e *Examination) error {
 		}
 		return err
 	}
-	if master, ok := server.(*redis.Client); ok && n.InCluster() {
-		e.Master = master.Options().Addr
-	}
 	// The first call also connects, so the round trip is timed on a later one.
 	text, err := server.Info(ctx).Result()
 	if err != nil && !fromServer(err) {
 		return err
 	}
 	e.Info = parseInfo(text)
-	if n.InCluster() || n.Sentinel || e.Info["connected_slaves"] > "0" {
-		for _, setting := range []string{"min-replicas-to-write", "min-replicas-max-lag", "cluster-node-timeout", "cluster-require-full-coverage"} {
-			e.Info[setting] = server.ConfigGet(ctx, setting).Val()[setting]
-		}
+	if n.InCluster() {
+		const setting = "cluster-require-full-coverage"
+		e.NeedsFullCoverage = server.ConfigGet(ctx, setting).Val()[setting] == "yes"
 	}
 
 	start := time.Now()

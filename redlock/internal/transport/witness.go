@@ -25,7 +25,7 @@ func openWitness(ctx context.Context, like *redis.Options) (*witness, error) {
 	var used atomic.Bool
 	client := redis.NewClient(&redis.Options{
 		Addr: like.Addr, DB: like.DB, Protocol: like.Protocol, ClientName: like.ClientName, OnConnect: like.OnConnect,
-		Username: like.Username, Password: like.Password,
+		Username: like.Username, Password: like.Password, AuthEmptyPassword: like.AuthEmptyPassword,
 		CredentialsProvider:          like.CredentialsProvider,
 		CredentialsProviderContext:   like.CredentialsProviderContext,
 		StreamingCredentialsProvider: like.StreamingCredentialsProvider,

@@ -48,7 +48,7 @@ func TestTheDocumentedACLRuleIsEnough(t *testing.T) {
 	t.Parallel()
 	rule, _ := documentedACL(t)
 	f := newFleet(t, 1)
-	// As on Redis 6.2, where a new user has every channel, and a pattern is then an error.
+	// A new user then has every channel, and a pattern alone would be an error.
 	f.configure("acl-pubsub-default", "allchannels")
 	f.run(rule)
 	open := func() *redlock.Locker {
@@ -58,6 +58,7 @@ func TestTheDocumentedACLRuleIsEnough(t *testing.T) {
 		return l
 	}
 	holder, waiter := open(), open()
+	require.NoError(t, holder.Init(f.ctx))
 
 	lease, err := holder.Acquire(f.ctx, "job", longTTL)
 	require.NoError(t, err)
@@ -86,7 +87,7 @@ func TestTheDocumentedACLRuleIsEnough(t *testing.T) {
 
 func TestDocumentedACLOnACluster(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, shards(3))
+	c := newCluster(t, shards(3)).init()
 	open := func(opts ...redlock.Option) *locker {
 		return c.lockerWith(func(o *redis.ClusterOptions) { o.Username, o.Password = "locks", password }, opts...)
 	}
@@ -104,17 +105,6 @@ func TestDocumentedACLOnACluster(t *testing.T) {
 	c.requireWakeUps(alice, bob)
 	_, err = alice.Repair(c.ctx)
 	require.NoError(t, err)
-	assert.False(t, finding(t, alice.check(), c.label(firstSlot), "CONFIG GET is denied").Unsafe)
+	assert.Empty(t, alice.check().Findings)
 	c.requireNoDenials(`^(client\||config\|get)`)
-}
-
-// Where CONFIG is denied, INFO still shows whether the master needs a replica at all.
-func TestCheckOfAReplicatedMasterWithoutConfig(t *testing.T) {
-	t.Parallel()
-	f := usedFleet(t, 1)
-	f.replicaOf(0)
-	l := f.lockerAs([]any{"~*", "&*", "+@all", "-config"})
-	assert.True(t, warnsOfOldMaster(l.check()))
-	f.fenceMaster(5)
-	assert.False(t, finding(t, l.check(), f.Addrs[0], "CONFIG GET is denied").Unsafe)
 }

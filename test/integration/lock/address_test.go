@@ -97,6 +97,7 @@ func TestValkeyURL(t *testing.T) {
 	f := newFleet(t, 1, testfleet.WithConfig(servers.Config{Password: password}))
 	rest := "://:" + password + "@" + f.Addrs[0] + "/2"
 
+	require.NoError(t, f.open("valkey"+rest).Init(f.ctx))
 	_, err := f.open("valkey"+rest).TryAcquire(f.ctx, "job")
 	require.NoError(t, err)
 	_, err = f.open("redis"+rest).TryAcquire(f.ctx, "job")
@@ -114,7 +115,7 @@ func TestValkeyURLWithTLS(t *testing.T) {
 
 	_, err = f.open("valkeys://"+f.Addrs[0]).TryAcquire(f.ctx, "job")
 	assert.ErrorContains(t, err, "x509")
-	_, err = f.open("valkeys://"+f.Addrs[0], redlock.WithTLSConfig(&tls.Config{RootCAs: trusted})).TryAcquire(f.ctx, "job")
+	_, err = f.open("valkeys://"+f.Addrs[0], redlock.WithTLSConfig(&tls.Config{RootCAs: trusted}), plainRedlock).TryAcquire(f.ctx, "job")
 	assert.NoError(t, err)
 }
 

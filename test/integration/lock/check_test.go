@@ -40,6 +40,8 @@ func TestCheckHealthyFleet(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 5)
 	l := f.locker()
+	f.requireNoWrites(func() { finding(t, l.check(), f.Addrs[0], "quarantined.* -> .*redlock init") })
+	f.init()
 	for range 2 {
 		var health redlock.Health
 		f.requireNoWrites(func() { health = l.check() })
@@ -66,7 +68,9 @@ func TestCheckCountsFailures(t *testing.T) {
 	f.Restart(servers.Empty, 0)
 	var health redlock.Health
 	f.requireNoWrites(func() { health = l.check() })
-	assert.False(t, finding(t, health, f.Addrs[0], "quarantined for another 30").Unsafe)
+	restarted := finding(t, health, f.Addrs[0], "quarantined for another 30")
+	assert.False(t, restarted.Unsafe)
+	assert.NotContains(t, restarted.Remedy, "init")
 	assert.Greater(t, health.Nodes[0].Quarantine, 30*time.Second)
 	assert.Equal(t, 1, health.Tolerates)
 
@@ -80,17 +84,21 @@ func TestCheckCountsFailures(t *testing.T) {
 	assert.Equal(t, -1, health.Tolerates)
 }
 
-// Every policy that evicts is unsafe once a limit is set, and a full server does not vote.
+// Only a policy that evicts any key is a finding, once a limit is set. A full server does not vote.
 func TestCheckMemory(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 1)
 	l := f.locker()
-	for _, policy := range []string{"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl", "allkeys-lru", "allkeys-lfu", "allkeys-random"} {
+	for _, policy := range []string{"allkeys-lru", "allkeys-lfu", "allkeys-random"} {
 		f.configure("maxmemory-policy", policy)
 		f.configure("maxmemory", "0")
 		assert.Empty(t, l.check().Findings, "without a limit nothing is evicted")
 		f.configure("maxmemory", "1gb")
-		assert.True(t, finding(t, l.check(), f.Addrs[0], policy+".* -> .*noeviction").Unsafe)
+		assert.False(t, finding(t, l.check(), f.Addrs[0], policy+".*Once.* -> .*noeviction").Unsafe)
+	}
+	for _, policy := range []string{"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"} {
+		f.configure("maxmemory-policy", policy)
+		assert.Empty(t, l.check().Findings)
 	}
 
 	f.configure("maxmemory-policy", "noeviction")
@@ -125,7 +133,9 @@ func TestCheckPermissions(t *testing.T) {
 		pattern       string
 		votes, unsafe bool
 	}{
-		"-info":         {`INFO.* -> .*\+info`, true, true},
+		"-info":         {`INFO.* -> .*\+info`, false, true},
+		"-hdel":         {`HDEL.* -> .*\+hdel \+hscan`, true, false},
+		"-hscan":        {`HSCAN.* -> .*\+hdel \+hscan`, true, false},
 		"-@pubsub":      {`pub/sub.* -> .*\+publish`, true, false},
 		"resetchannels": {`pub/sub.* -> .*channel`, true, false},
 		"-@scripting":   {`-> .*EVAL`, false, false},
@@ -148,6 +158,27 @@ func TestCheckPermissions(t *testing.T) {
 			assert.Equal(t, want.votes, err == nil, "TryAcquire: %v", err)
 		})
 	}
+}
+
+func TestCheckPassesAReplicatedMasterWithStockSettings(t *testing.T) {
+	t.Parallel()
+	f := usedFleet(t, 1)
+	group, _ := f.sentinels(3)
+	for _, l := range []*redlock.Locker{f.open(f.Addrs[0]), f.open(sentinelURL(group, ""))} {
+		health, err := l.Check(f.ctx)
+		require.NoError(t, err)
+		assert.Empty(t, health.Findings)
+		assert.Equal(t, 1, health.Voting)
+	}
+}
+
+func TestCheckOfAClientWithAnotherRejoinDelay(t *testing.T) {
+	t.Parallel()
+	f := usedFleet(t, 1)
+	f.locker().take("job")
+	health := f.locker(redlock.WithRejoinDelay(time.Minute)).check()
+	finding(t, health, f.Addrs[0], "rejoin delay of 60s.* -> use the rejoin delay of the other clients")
+	assert.Zero(t, health.Voting)
 }
 
 // A node in a newer format asks for an upgrade.

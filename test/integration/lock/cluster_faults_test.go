@@ -28,6 +28,7 @@ type standoff struct {
 }
 
 func newStandoff(c *cluster, opts ...redlock.Option) *standoff {
+	c.init(opts...)
 	s := &standoff{cluster: c, load: load{t: c.t, ttl: clusterTTL}, alice: c.locker(opts...), bob: c.locker(opts...)}
 	s.lease = c.hold(s.alice, "held", clusterTTL)
 	s.waiter = s.bob.queue(c.ctx, "held", clusterTTL)
@@ -61,7 +62,7 @@ func (s *standoff) end() {
 
 func TestClusterMasterDiesUnderAHeldLock(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	c := newCluster(t).init()
 	replica := c.redis.Replica(middleSlot)
 	require.NoError(t, c.locker().Do(c.ctx, "first", nothing))
 	require.NoError(t, replica.Sync(c.ctx))
@@ -150,29 +151,13 @@ func TestClusterSlotLeftHalfMigrated(t *testing.T) {
 // This is a limit: a failover costs a vote for the rejoin delay, so two in a row cost the quorum.
 func TestClusterFailoversInARowStopLocks(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	c := newCluster(t).init()
 	l := c.locker()
 	c.hold(l, "first")
 	c.redis.Failover(firstSlot)
 	c.redis.Failover(middleSlot)
 	await(t, "two votes sit out", func() bool { return l.check().Voting <= 1 })
 	requireNoQuorum(t, l.refusal("job"))
-}
-
-// The condition that Check puts on cluster-node-timeout rests on this: a master that hears
-// from no other stops granting by itself.
-func TestClusterMasterThatIsCutOffStopsGranting(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, shards(3))
-	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
-	l := c.locker(redlock.WithClusterSlots(firstSlot))
-	lease := l.take("job")
-	c.Pause(1, 2)
-	took := timed(func() { await(t, "renewals fail", func() bool { return lease.Extend(c.ctx) != nil }) })
-	assert.Less(t, took, servers.NodeTimeout*3/2+short)
-	assert.ErrorContains(t, l.refusal("other"), "CLUSTERDOWN")
-	c.Resume(1, 2)
-	c.redis.AwaitHealthy()
 }
 
 // Without cluster-require-full-coverage, the death of a master costs no pause, even if nothing replaces it.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -33,6 +34,13 @@ func newCluster(t *testing.T, opts ...testfleet.Option) *cluster {
 	t.Cleanup(cancel)
 	c.fleet = &fleet{Fleet: c.redis.Fleet, t: t, ctx: ctx}
 	c.configure("cluster-node-timeout", "15000")
+	return c
+}
+
+// init lets a new Cluster vote, for lockers with these options.
+func (c *cluster) init(opts ...redlock.Option) *cluster {
+	c.t.Helper()
+	testlock.Init(c.t, []redis.UniversalClient{c.redis.Client()}, opts...)
 	return c
 }
 
@@ -107,9 +115,9 @@ func (c *cluster) requireWakeUps(alice, bob *locker) {
 
 func TestClusterDoesEverything(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	c := newCluster(t).init()
 	health := c.locker().check()
-	assert.Empty(t, health.Findings, "Redis's default timeout fits the default rejoin delay")
+	assert.Empty(t, health.Findings)
 	assert.Equal(t, 1, health.Tolerates)
 
 	for name, edit := range map[string]func(*redis.ClusterOptions){
@@ -118,6 +126,7 @@ func TestClusterDoesEverything(t *testing.T) {
 		"random":   func(o *redis.ClusterOptions) { o.RouteRandomly, o.Protocol = true, 2 },
 	} {
 		t.Log("clients:", name)
+		c.init(redlock.WithPrefix(name))
 		alice, bob := c.lockerWith(edit, redlock.WithPrefix(name)), c.lockerWith(edit, redlock.WithPrefix(name))
 		lockers := []*locker{alice, bob}
 		useEverything(t, func() *redlock.Locker {
@@ -140,7 +149,7 @@ func TestClusterDoesEverything(t *testing.T) {
 // The tags are stored format. Since they come first, a name's own braces are only text.
 func TestClusterKeys(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, shards(3))
+	c := newCluster(t, shards(3)).init()
 	alice, bob := c.locker(), c.locker()
 	for _, name := range []string{"job", "{user:1}:cart", "{}", "}{", "{"} {
 		c.hold(alice, name)
@@ -149,7 +158,8 @@ func TestClusterKeys(t *testing.T) {
 			assert.Equal(t, prefix+tag+name, c.stored(slot, name))
 		}
 	}
-	c.hold(c.locker(redlock.WithPrefix(""), redlock.WithClusterSlots(firstSlot, middleSlot, lastSlot)), "{user:1}:cart")
+	unprefixed := []redlock.Option{redlock.WithPrefix(""), redlock.WithClusterSlots(firstSlot, middleSlot, lastSlot)}
+	c.hold(c.init(unprefixed...).locker(unprefixed...), "{user:1}:cart")
 
 	for _, braced := range []string{"{app}:", "app{", "}"} {
 		_, err := redlock.New([]redis.UniversalClient{c.redis.Client()}, redlock.WithPrefix(braced))
@@ -162,11 +172,10 @@ func TestClusterVotesOnOneMasterCountOnce(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shards(3))
 	c.configure("cluster-require-full-coverage", "no")
-	l := c.locker(briefDelay)
+	l := c.init().locker(briefDelay)
 	require.NoError(t, l.Do(c.ctx, "first", nothing, shortTTL))
 	c.redis.MoveSlot(firstSlot, c.redis.Master(middleSlot))
 
-	// The slot that has come is in quarantine for the long TTL of these attempts and checks.
 	health := l.check()
 	assert.Equal(t, 2, health.Voting)
 	assert.False(t, finding(t, health, c.label(firstSlot), "same server as .* slot 8192.* -> move slot 2730").Unsafe)
@@ -198,6 +207,7 @@ func TestClusterOfOneOrTwoShards(t *testing.T) {
 			assert.ErrorContains(t, err, remedy)
 
 			// The advice works at once: unlike the default slots, 0 has no memory of a list of three.
+			c.init(redlock.WithClusterSlots(0))
 			useEverything(t, func() *redlock.Locker { return c.locker(redlock.WithClusterSlots(0)).Locker })
 		})
 	}
@@ -207,6 +217,7 @@ func TestClusterBesidePlainNodes(t *testing.T) {
 	t.Parallel()
 	c, f := newCluster(t, shards(3)), newFleet(t, 2)
 	mixed := func() *locker { return f.lockerOn(append(f.Clients(), c.redis.Client())) }
+	require.NoError(t, mixed().Init(f.ctx))
 	useEverything(t, func() *redlock.Locker { return mixed().Locker })
 
 	alice, bob := mixed(), mixed()
@@ -221,16 +232,11 @@ func TestClusterBesidePlainNodes(t *testing.T) {
 
 func TestCheckOnClusterSettings(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, shards(3))
+	c := newCluster(t, shards(3)).init()
 	l := c.locker()
 	finding(t, l.check(), c.label(middleSlot), c.redis.Master(middleSlot).Addr()+": it has no replica.* -> .*cluster-require-full-coverage no")
 	c.configure("cluster-require-full-coverage", "no")
 	assert.Empty(t, l.check().Findings)
-
-	c.configure("cluster-node-timeout", "25000")
-	assert.False(t, finding(t, l.check(), c.label(firstSlot), "TTLs of up to 5s").Unsafe)
-	c.configure("cluster-node-timeout", "30000")
-	assert.True(t, finding(t, l.check(), c.label(firstSlot), "cluster-node-timeout of 30s.* -> raise the rejoin delay").Unsafe)
 }
 
 // INFO and SCAN have no key, so no MOVED tells a client that it asks yesterday's master.

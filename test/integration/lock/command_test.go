@@ -41,7 +41,7 @@ func TestCommand(t *testing.T) {
 		"a short wait gets a free lock":               command.shortWait,
 		"valkeys takes a CA":                          command.valkeyWithCA,
 		"doctor fails nodes that refuse writes":       command.doctorOnRefusedWrites,
-		"doctor fails a lone master with a replica":   command.doctorOnALoneMaster,
+		"doctor passes a lone master with a replica":  command.doctorOnALoneMaster,
 		"doctor fails a short node list":              command.doctorOnAShortList,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -82,6 +82,7 @@ func (c command) shortWait(t *testing.T) {
 
 func (c command) valkeyWithCA(t *testing.T) {
 	f, certFile := tlsFleet(t)
+	requireExit(t, 0, c.on(f, []string{"valkeys://" + f.Addrs[0]}, "init", "--ca-file", certFile))
 	requireExit(t, 0, c.on(f, []string{"valkeys://" + f.Addrs[0]}, "run", "--ca-file", certFile, "job", "--", "true"))
 }
 
@@ -96,7 +97,7 @@ func (c command) doctorOnRefusedWrites(t *testing.T) {
 func (c command) doctorOnALoneMaster(t *testing.T) {
 	f := usedFleet(t, 1)
 	f.replicaOf(0)
-	assert.Contains(t, requireExit(t, 1, c.on(f, f.Addrs, "doctor")), fenceSetting)
+	requireExit(t, 0, c.on(f, f.Addrs, "doctor"))
 }
 
 func (c command) doctorOnAShortList(t *testing.T) {

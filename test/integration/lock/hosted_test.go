@@ -103,24 +103,29 @@ func readCommand(r *bufio.Reader) ([]string, error) {
 	return args, nil
 }
 
-// Where only scripts are denied INFO, locks work, and Check tells what it can see from what it
-// cannot: eviction shows, restarts do not, and no ACL would change that.
 func TestInfoDeniedInScriptsOnly(t *testing.T) {
 	t.Parallel()
 	f := hostedFleet(t, denyInScripts("info"))
-	l := f.locker().warm()
-	f.configure("maxmemory-policy", "volatile-lru")
-	f.configure("maxmemory", "1gb")
-
+	l := f.locker()
+	_ = requireWaitEndsEarly(t, l, "scripts may not call INFO.*WithoutQuarantine")
 	health := l.check()
-	assert.True(t, health.Nodes[0].Voting)
-	assert.Equal(t, "volatile-lru", health.Nodes[0].EvictionPolicy)
-	assert.True(t, finding(t, health, f.Addrs[0], "volatile-lru.* -> .*noeviction").Unsafe)
+	assert.True(t, finding(t, health, f.Addrs[0], "scripts may not call INFO").Unsafe)
+	assert.Zero(t, health.Voting)
 
-	blind := finding(t, health, f.Addrs[0], "INFO")
-	assert.True(t, blind.Unsafe)
-	assert.NotContains(t, blind.Problem, "eviction", "the policy is in plain sight")
-	assert.NotEqual(t, "grant +info", blind.Remedy, "the user has it")
+	f.locker(plainRedlock).take("job")
+}
+
+// withInfo changes a field in what INFO tells scripts.
+func withInfo(field, value string) string {
+	return intercept(`if name == 'info' then return (string.gsub(real.call(name, ...), '` + field + `:[^\r]*', '` + field + `:` + value + `')) end`)
+}
+
+func TestRedisBefore7IsRefusedByName(t *testing.T) {
+	t.Parallel()
+	f := hostedFleet(t, withInfo("redis_version", "6.2.16"))
+	l := f.locker()
+	_ = requireWaitEndsEarly(t, l, "Redis 6.2.16.*7.0 or later")
+	finding(t, l.check(), f.Addrs[0], "Redis 6.2.16 -> .*7.0 or later")
 }
 
 func TestAServiceThatCannotRunTheLockIsNamed(t *testing.T) {

@@ -44,9 +44,10 @@ func TestServerListedTwiceInANewFleet(t *testing.T) {
 	l := f.lockerOn(append(f.Clients(), f.dial(redis.Options{}, f.Servers[0].Addr())...))
 	f.links(func(l *link.Link) { l.Delay(link.Replies, glance) }, 0)
 
-	err := l.refusal("job")
+	err := l.Init(f.ctx)
 	requireNoQuorum(t, err)
 	assert.ErrorContains(t, err, "the same server as")
+	requireNoQuorum(t, l.refusal("job"))
 }
 
 // A replica does not repeat its master's vote, even if it accepts writes.
@@ -100,6 +101,7 @@ func TestUnixSockets(t *testing.T) {
 	local, err := redlock.Open(sockets, redlock.WithNodeTimeout(nodeTimeout))
 	require.NoError(t, err)
 	defer local.Close()
+	require.NoError(t, local.Init(f.ctx))
 
 	lease, err := local.TryAcquire(f.ctx, "job", longTTL)
 	require.NoError(t, err)
@@ -111,7 +113,7 @@ func TestUnixSockets(t *testing.T) {
 // The older protocol, which proxies often speak, gives the same results.
 func TestRESP2(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 3)
+	f := usedFleet(t, 3)
 	useEverything(t, func() *redlock.Locker { return f.lockerOn(f.dial(redis.Options{Protocol: 2}, f.Addrs...)).Locker })
 }
 
@@ -119,15 +121,9 @@ func TestRESP2(t *testing.T) {
 // replica sits out its quarantine instead of granting it again.
 func TestOneNodeThroughSentinel(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 1)
-	replica := f.replicaOf(0)
-	sentinels, err := f.Backend.StartSentinels(f.ctx, replica, 3)
-	require.NoError(t, err)
-	viaSentinel := func() *locker {
-		client := redis.NewFailoverClient(sentinels.Options())
-		t.Cleanup(func() { client.Close() })
-		return f.lockerOn([]redis.UniversalClient{client}, briefDelay)
-	}
+	f := usedFleet(t, 1)
+	group, replica := f.sentinels(3)
+	viaSentinel := func() *locker { return &locker{Locker: f.open(sentinelURL(group, ""), briefDelay), f: f} }
 	alice, bob := viaSentinel(), viaSentinel()
 	require.NoError(t, alice.Do(f.ctx, "first", nothing, shortTTL))
 	require.NoError(t, replica.Sync(f.ctx))
@@ -137,7 +133,7 @@ func TestOneNodeThroughSentinel(t *testing.T) {
 	requireHeld(t, bob.refusal("job", shortTTL))
 	f.Kill(0)
 	require.NoError(t, replica.DropReplication(f.ctx))
-	require.NoError(t, sentinels.AwaitMaster(f.ctx, replica))
+	require.NoError(t, group.AwaitMaster(f.ctx, replica))
 
 	vote := bob.awaitVote("job", 0, redlock.VoteQuarantined)
 	assert.Equal(t, "node 0 (Sentinel)", vote.Node)

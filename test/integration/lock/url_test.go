@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"testing"
@@ -35,12 +34,13 @@ func (f *fleet) sentinels(n int) (*servers.Sentinels, servers.Replica) {
 
 func TestSentinelURL(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 1)
+	f := usedFleet(t, 1)
 	group, replica := f.sentinels(3)
 	url := sentinelURL(group, "")
 	useEverything(t, func() *redlock.Locker { return f.open(url) })
 
 	l := f.open(url, briefDelay, redlock.WithPrefix("brief:"))
+	require.NoError(t, l.Init(f.ctx))
 	first, err := l.TryAcquire(f.ctx, "job", shortTTL, redlock.WithoutRenewal())
 	require.NoError(t, err)
 	require.NoError(t, replica.Sync(f.ctx))
@@ -56,9 +56,9 @@ func TestURLWithAMemberThatHangs(t *testing.T) {
 	t.Parallel()
 	hung := newFleet(t, 1)
 	hung.Pause(0)
-	f := newFleet(t, 1)
+	f := usedFleet(t, 1)
 	group, _ := f.sentinels(1)
-	c := newCluster(t, shards(3))
+	c := newCluster(t, shards(3)).init()
 	for _, url := range []string{sentinelURL(group, "") + "&addr=" + hung.Addrs[0], "redis+cluster://" + c.Addrs[0] + "?addr=" + hung.Addrs[0]} {
 		// go-redis asks the members of a Cluster in random order.
 		var tries []<-chan error
@@ -82,20 +82,7 @@ func TestURLWithAMemberThatHangs(t *testing.T) {
 func tlsFront(t *testing.T, certificate tls.Certificate, addr string) string {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate}})
 	require.NoError(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go func() {
-				defer client.Close()
-				if node, err := net.Dial("tcp", addr); err == nil {
-					defer node.Close()
-					go func() { _, _ = io.Copy(client, node) }()
-					_, _ = io.Copy(node, client)
-				}
-			}()
-		}
-	}()
-	return listener.Addr().String()
+	return balance(t, listener, addr)
 }
 
 func TestClusterAndSentinelURLsWithTLS(t *testing.T) {
@@ -120,7 +107,9 @@ func TestClusterAndSentinelURLsWithTLS(t *testing.T) {
 	} {
 		_, err := c.open(url).TryAcquire(c.ctx, "job")
 		assert.ErrorContains(t, err, "x509")
-		useEverything(t, func() *redlock.Locker { return c.open(url, redlock.WithTLSConfig(&tls.Config{RootCAs: trusted})) })
+		open := func() *redlock.Locker { return c.open(url, redlock.WithTLSConfig(&tls.Config{RootCAs: trusted})) }
+		require.NoError(t, open().Init(c.ctx))
+		useEverything(t, open)
 	}
 
 	_, err = c.open("redis+cluster://"+c.Addrs[0]).TryAcquire(c.ctx, "job")
