@@ -275,6 +275,23 @@ func TestAMajorityOfSentinelsMovesTheClient(t *testing.T) {
 	}
 }
 
+func TestASentinelThatKnowsNoOtherIsNoMajority(t *testing.T) {
+	t.Parallel()
+	f, replica, group := startGroup(t)
+	n := nodeAt(t, firstSentinelURL(group))
+	requireConfirms(t, n, f.Servers[0])
+	require.NoError(t, replica.Kill(t.Context()))
+	for _, s := range group.Servers[1:] {
+		require.NoError(t, s.Kill(t.Context()))
+	}
+	first := group.Servers[0].Client()
+	require.Eventually(t, func() bool {
+		first.Do(t.Context(), "SENTINEL", "RESET", group.MasterName)
+		return strings.Contains(first.Info(t.Context(), "sentinel").Val(), "sentinels=1")
+	}, patience, 10*time.Millisecond)
+	requireFailure(t, n, "may have been replaced")
+}
+
 func TestAClusterConfirmsWithoutADeadMinority(t *testing.T) {
 	t.Parallel()
 	c := testfleet.StartCluster(t, testfleet.WithShape(3, 0))

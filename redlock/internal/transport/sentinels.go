@@ -16,7 +16,7 @@ import (
 const (
 	// maxSentinels bounds how many addresses one poll asks.
 	maxSentinels = 64
-	// pollLife is how long dials go by the last poll, so that a burst of them asks the Sentinels once.
+	// pollLife is the least time for which dials go by the last poll, so that a burst of them asks the Sentinels once.
 	pollLife = 100 * time.Millisecond
 )
 
@@ -38,13 +38,21 @@ type sentinelGroup struct {
 	pollLimit time.Duration
 
 	mu sync.Mutex
-	// peers are the Sentinels that the last poll heard of.
-	peers    []string
-	addr     string
-	polledAt time.Time
+	// known is what the last majority said. A Sentinel that has just started knows no other, and
+	// must not pass for the whole group.
+	known membership
+	addr  string
+	// pollAgainAt is when a dial has to ask the Sentinels again.
+	pollAgainAt time.Time
 	// reign ends when another master is chosen, and that closes the connections to this one.
 	reign    context.Context
 	endReign context.CancelFunc
+}
+
+// membership is who belongs to a group, in the words of its Sentinels.
+type membership struct {
+	addrs []string
+	size  int
 }
 
 // choice is the outcome of a poll.
@@ -66,16 +74,20 @@ type opinion struct {
 // follow polls the Sentinels, and moves the client to the master that they name.
 // If none answers, it stays with the last one.
 func (g *sentinelGroup) follow(ctx context.Context) (choice, error) {
-	chosen, peers, err := g.poll(ctx)
+	start := time.Now()
+	chosen, heard, err := g.poll(ctx)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.polledAt = time.Now()
+	// A slow poll has waited for a Sentinel that hangs, and the next would too.
+	g.pollAgainAt = time.Now().Add(max(pollLife, 2*time.Since(start)))
 	if err != nil && g.addr == "" {
 		return choice{}, err
 	} else if err != nil {
 		return choice{addr: g.addr}, nil
 	}
-	g.peers = peers
+	if chosen.byMajority {
+		g.known = heard
+	}
 	if chosen.addr != g.addr {
 		if g.endReign != nil {
 			g.endReign()
@@ -93,7 +105,7 @@ func (g *sentinelGroup) master() string {
 }
 
 // poll asks the listed Sentinels and all that they know of, until a majority of them agree.
-func (g *sentinelGroup) poll(ctx context.Context) (best choice, peers []string, err error) {
+func (g *sentinelGroup) poll(ctx context.Context) (best choice, heard membership, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.pollLimit)
 	defer cancel()
 	opinions := make(chan opinion, maxSentinels)
@@ -107,15 +119,16 @@ func (g *sentinelGroup) poll(ctx context.Context) (best choice, peers []string, 
 		}
 	}
 	askAll(g.listed)
-	size := len(asked)
 	g.mu.Lock()
-	askAll(g.peers)
+	known := g.known
 	g.mu.Unlock()
+	leastSize := max(len(asked), known.size)
+	askAll(known.addrs)
 
 	var failures []error
 	counted := map[string]bool{}
 	votes := map[string]int{}
-	for heard := 0; heard < len(asked) && !best.byMajority; heard++ {
+	for answers := 0; answers < len(asked) && !best.byMajority; answers++ {
 		o := <-opinions
 		if o.err != nil {
 			failures = append(failures, o.err)
@@ -126,18 +139,18 @@ func (g *sentinelGroup) poll(ctx context.Context) (best choice, peers []string, 
 		}
 		counted[o.self] = true
 		askAll(o.peers)
-		peers = append(peers, o.peers...)
-		size = max(size, len(o.peers)+1)
+		heard.addrs = append(heard.addrs, o.peers...)
+		heard.size = max(heard.size, len(o.peers)+1)
 		votes[o.master]++
 		if votes[o.master] > votes[best.addr] {
 			best.addr = o.master
 		}
-		best.byMajority = votes[best.addr] > size/2
+		best.byMajority = votes[best.addr] > max(leastSize, heard.size)/2
 	}
 	if best.addr == "" {
-		return best, nil, noSentinel(failures)
+		return best, heard, noSentinel(failures)
 	}
-	return best, peers, nil
+	return best, heard, nil
 }
 
 // noSentinel picks the failure that says most: a refusal comes before silence.
@@ -184,7 +197,7 @@ func (g *sentinelGroup) ask(ctx context.Context, addr string) opinion {
 // dialMaster opens a connection that lasts for as long as its server is the chosen master.
 func (g *sentinelGroup) dialMaster(ctx context.Context, network, _ string) (net.Conn, error) {
 	g.mu.Lock()
-	recent := g.addr != "" && time.Since(g.polledAt) < pollLife
+	recent := g.addr != "" && time.Now().Before(g.pollAgainAt)
 	g.mu.Unlock()
 	if !recent {
 		if _, err := g.follow(ctx); err != nil {

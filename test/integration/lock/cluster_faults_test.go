@@ -128,14 +128,14 @@ func TestClusterSlotLeftHalfMigrated(t *testing.T) {
 			// With one vote and no quarantine, only the declared keys stand between it and the lock.
 			rash := c.locker(redlock.WithClusterSlots(0), redlock.WithoutQuarantine())
 			keys := []string{c.stored(0, order[0]), c.stored(0, order[1])}
+			for _, key := range keys {
+				// The key must not expire on this vote, which no renewal will reach.
+				require.NoError(t, c.redis.Master(0).Client().PExpire(c.ctx, key, long).Err())
+			}
 
 			move := c.redis.BeginMove(0, c.redis.Master(servers.Slots-1))
 			s.requireUnharmed()
 			finding(t, s.bob.check(), c.label(0), "slot is being moved -> .*--cluster fix")
-			for _, key := range keys {
-				// The key must not expire on this vote, which no renewal reaches.
-				require.NoError(t, move.From.Client().PExpire(c.ctx, key, long).Err())
-			}
 			for _, key := range keys {
 				require.NoError(t, move.Migrate(c.ctx, key))
 				assert.Regexp(t, "being moved|held", votesOf(t, rash.refusal("held"))[0].String())
