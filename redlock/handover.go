@@ -23,6 +23,9 @@ func (s *Lease) HandOver() (string, error) {
 	if s.share.one {
 		return "", fmt.Errorf("redlock: HandOver does not take a lease from %s; %q is still held", s.share, s.name)
 	}
+	c := l.newCall(s.values, s.name, s.core.TTL)
+	// A handle from a bare quorum works too, so a failure here is no reason to stop.
+	_ = l.runCall(context.Background(), c, func(core *protocol.Core, now protocol.Now) { core.Spread(now, c.core(), s.core) })
 	var h handle.Handle
 	held := false
 	l.driver.Do(func(core *protocol.Core, now protocol.Now) { h, held = core.HandOver(now, s.core) })

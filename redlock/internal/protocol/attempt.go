@@ -84,8 +84,9 @@ func (c *Core) askForKey(t *attempt) {
 	// 1. Get the current time. No node starts the key's TTL before this moment.
 	t.start = c.now
 
-	// 2. Try to set the key, with the same random value, on all N nodes. A node that is
-	// down must not hold up the rest, so they are asked at once.
+	// 2. Try to set the key, with the same random value, on the N nodes. A node that is
+	// down must not hold up the rest, so they are asked at once: a healthy quorum first, and the
+	// others if that does not do (spares.go).
 	var proposedToken int64
 	t.value, proposedToken = c.joinCohort(t.key, t.Owner)
 	t.value.permits = t.permits
@@ -97,6 +98,7 @@ func (c *Core) askForKey(t *attempt) {
 	if t.Once {
 		c.bePatient(r, t.TTL/3)
 	}
+	r.spares = c.sparesFor(t)
 	t.phase = voting
 	c.ask(t.call, r, forAttempt)
 }
@@ -121,7 +123,7 @@ func (c *Core) advance(t *attempt, r *round) (over bool) {
 		c.cutOff, c.refusedForGood = false, false
 		c.askForKey(t)
 		return false
-	case t.lacksToken(r) && c.now < lapseAt(r.end, t.TTL):
+	case t.lacksToken(r) && c.now < c.lapseAt(r.end, t.TTL):
 		t.phase = agreeing
 		proposal := max(c.nextProposal(r), t.tokenAbove+1)
 		c.ask(t.call, c.voteRound(t, script.Raise, tally.Acquire, proposal), forAttempt)
@@ -137,7 +139,7 @@ func (c *Core) advance(t *attempt, r *round) (over bool) {
 	// 3. The lock is acquired if a majority set the key, and the time that this took is
 	// less than the lock's validity time.
 	// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
-	if won && c.now < lapseAt(r.validUntil(), t.TTL) {
+	if won && c.now < c.lapseAt(r.validUntil(), t.TTL) {
 		c.newLease(t.call, &Lease{LeaseOptions: t.LeaseOptions, value: t.value, Token: tally.AgreedToken(r.ballots), ticket: t.ticket}, r)
 		return t.end(r, nil)
 	}

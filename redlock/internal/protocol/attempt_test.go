@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -84,4 +85,43 @@ func TestAFrozenMajorityCostsOneNodeTimeout(t *testing.T) {
 	start := g.time
 	g.requireFailure(g.try(key, LeaseOptions{TTL: time.Hour}), NoQuorum)
 	assert.Equal(t, g.NodeTimeout, g.since(start))
+}
+
+// warmRig has five nodes, all of which have been seen to vote.
+func warmRig(t *testing.T) *rig {
+	g := newRig(t, func(c *Config) { c.Nodes = 5 })
+	g.release(g.hold(LeaseOptions{}))
+	g.sleep(ms)
+	for _, n := range g.fleet {
+		n.ran = nil
+	}
+	return g
+}
+
+func TestAShortLeaseCostsOnlyAQuorum(t *testing.T) {
+	g := warmRig(t)
+	g.release(g.hold(LeaseOptions{}))
+	g.sleep(time.Second)
+	for i, want := range []string{"acquire release", "acquire release", "acquire release", "", ""} {
+		assert.Equal(t, want, g.fleet[i].ops())
+	}
+}
+
+func TestALeaseThatLastsTakesEveryNode(t *testing.T) {
+	g := warmRig(t)
+	s := g.hold(LeaseOptions{NoRenewal: true})
+	g.sleep(spreadAfter)
+	g.release(s)
+	g.sleep(ms)
+	for _, n := range g.fleet {
+		assert.Equal(t, "acquire release", n.ops())
+	}
+}
+
+func TestSparesStepInForNodesThatHangOrFail(t *testing.T) {
+	g := warmRig(t)
+	g.fleet[0].delay, g.fleet[1].down = hang, true
+	start := g.time
+	g.release(g.hold(LeaseOptions{}))
+	assert.LessOrEqual(t, g.since(start), outbox.StallTime)
 }

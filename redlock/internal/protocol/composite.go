@@ -114,7 +114,7 @@ func (c *Core) refresh(m *composite, s *Lease) {
 func (c *Core) handOut(m *composite, s *Lease) {
 	s.partOf, s.Start = nil, s.confirmed
 	s.NoRenewal, s.MaxHold, s.Attended = m.NoRenewal, m.MaxHold, m.Attended
-	if s.renew.IsSet() {
+	if s.renew.IsSet() && s.unspread == nil {
 		c.planRenewal(s, s.renew.Due())
 	}
 	m.call.Leases = append(m.call.Leases, s)

@@ -12,15 +12,26 @@
 // After each it reads what the core wants: [Core.Output] has the outcomes, [Core.Take] the
 // next batch for a node, and [Core.NextTick] the next due time. The core never calls out.
 //
-// Inside, a step that needs the nodes is `c.ask(call, round, func() { ... })`: it returns at
-// once, and the function runs when the ballots have decided the round.
+// Inside, a step that needs the nodes is c.ask(call, round, purpose), which returns at once. When
+// the replies have decided the round, the switch in act (round.go) takes the next step. A timer
+// that is due goes through the switch in timers.go. There is no other way from one step to the next.
 //
-// The words, from large to small:
+// Each word has one meaning:
 //
-//	call      one use of the API, such as an Acquire
-//	attempt   one try for the lock, with a value of its own; a call that waits makes many
-//	round     one request, put to every node, and the ballots to it
-//	batch     the requests that go to one node together, as one run of the script
+//	call         one use of the API, such as an Acquire
+//	acquisition  the state of a call of Acquire, over all its attempts
+//	attempt      one try for the lock, with a value of its own
+//	round        one request, put to the nodes, and their ballots
+//	ballot       one node's answer in a round; it is a vote if it counts
+//	batch        the requests that go to one node together, as one script call
+//	run          neighbouring requests of a batch that the Lua serves together
+//	marker       what a node stores about who it is; to stamp it is to write a new one
+//	token mark   the highest token that a node has given to a group of keys
+//	entry        what a node's ledger has beside a key that it could forget
+//	record       the note that a run-once job has succeeded
+//	ticket       a waiter's place in a node's line
+//	slot         a hash slot of a Cluster
+//	part         one of the plain locks of a call that takes several
 //
 // Start with attempt.go, which is Redlock itself. Every other file adds one thing to it.
 package protocol

@@ -93,7 +93,7 @@ func (c *Core) resumed(call *Call, r *round) {
 	case failure != nil:
 	case c.now >= c.handleEnd(w.handle, r):
 		failure = &Failure{Kind: Missing, Votes: c.votes(r)}
-	case c.now >= lapseAt(r.validUntil(), w.options.TTL):
+	case c.now >= c.lapseAt(r.validUntil(), w.options.TTL):
 		failure = c.failure(r)
 	default:
 		c.newLease(call, &Lease{LeaseOptions: w.options, value: r.value, Token: r.Token, hops: hopsOf(r)}, r)

@@ -46,8 +46,8 @@ type Lease struct {
 	// ticket may still be in line on the nodes that did not grant, until the release.
 	ticket script.Ticket
 	// confirmed is the start of the round that ValidUntil comes from, and wins counts won renewals.
-	confirmed Time
-	wins      int
+	confirmed, lapsesAt Time
+	wins                int
 	// voters are the nodes whose votes are good until ValidUntil. keepers are those that were
 	// given the key until End, and have kept their marker since.
 	voters, keepers nodeSet
@@ -59,6 +59,8 @@ type Lease struct {
 	partOf *Call
 	gotAt  Time
 	votes  []Vote
+	// unspread is the round that won it, until that has gone to its spares too.
+	unspread *round
 	// renewal is the last automatic renewal, until it is decided.
 	renewal       *round
 	expiry, renew timer
@@ -72,10 +74,13 @@ func (s *Lease) place() *int { return &s.index }
 func (s *Lease) Key() string { return s.value.key }
 
 // LapsesAt is when the holder is told that the lease is over, unless it is renewed.
-func (s *Lease) LapsesAt() Time { return lapseAt(s.ValidUntil, s.TTL) }
+func (s *Lease) LapsesAt() Time { return s.lapsesAt }
 
-// A timer fires a little late, so a lease ends a little early.
-func lapseAt(validUntil Time, ttl time.Duration) Time {
+// lapseAt is a little early, since a timer fires a little late.
+func (c *Config) lapseAt(validUntil Time, ttl time.Duration) Time {
+	if !c.NoQuarantine {
+		ttl = min(ttl, c.RejoinDelay)
+	}
 	return validUntil.Add(-min(ttl/20, 5*time.Millisecond))
 }
 
@@ -93,6 +98,10 @@ func (c *Core) newLease(call *Call, s *Lease, r *round) {
 		// bare quorum one restart would end the lease, so it takes the rest soon.
 		c.planRenewal(s, start.Add(min(s.span()/3, settleTime)))
 	}
+	if r.spares != 0 {
+		s.unspread = r
+		c.timers.Set(&s.renew, start.Add(min(s.span()/4, spreadAfter)), spreadDue{s})
+	}
 	c.emit(Event{Kind: EventAcquired, Call: call, Lease: s, Start: start, ValidUntil: s.ValidUntil}, r)
 }
 
@@ -103,9 +112,10 @@ func (c *Core) takeVotes(s *Lease, r *round) {
 	}
 	if until := r.validUntil(); until > s.ValidUntil {
 		s.confirmed, s.ValidUntil, s.voters = r.origin, until, 0
+		s.lapsesAt = c.lapseAt(until, s.TTL)
 		c.expiries.Set(&s.expiry, s.LapsesAt(), leaseExpires{s})
 	}
-	s.Trouble, r.lease = nil, s
+	s.Trouble, s.unspread, r.lease = nil, nil, s
 	for i := range r.ballots {
 		c.takeVote(s, r, i, &r.ballots[i])
 	}
@@ -163,7 +173,8 @@ func (c *Core) expired(s *Lease) {
 // end moves a held lease to its final state. The driver tells the holder before it takes
 // another batch, so the lease is over before any of its keys is deleted.
 func (c *Core) end(s *Lease, state State) {
-	s.State, s.renewal, s.value.over = state, nil, true
+	s.State, s.value.over = state, true
+	s.renewal, s.unspread = nil, nil
 	c.expiries.Stop(&s.expiry)
 	c.timers.Stop(&s.renew)
 	kind := EventLost
@@ -211,6 +222,7 @@ func (c *Core) releaseOf(s *Lease) *round {
 
 func (c *Core) deliverRelease(call *Call, r *round) {
 	c.reopen()
+	r.spares = c.sparesOfRelease(r)
 	c.ask(call, r, forOutcome)
 	c.wakeSuccessor(r.Key)
 	if r.Permits > 0 {

@@ -23,6 +23,8 @@ type node struct {
 	master master
 	// stamp is the node's last stored marker. seen is the same, if the node need not check itself again.
 	stamp, seen *script.Stamp
+	// votes is set if that marker was out of quarantine.
+	votes bool
 	// replaceable is set for good once the node is seen to have had a replica or a master.
 	replaceable bool
 

@@ -59,7 +59,7 @@ func (c *Core) noteMarker(n *node, b *Batch, m *script.Marker) {
 	// A Cluster can give a slot to another master that was never a replica.
 	moved := c.Cluster && n.stamp != nil && n.stamp.Run != m.Run
 	n.replaceable = n.replaceable || m.Replicated || moved
-	n.seen = nil
+	n.seen, n.votes = nil, m.Quarantine == 0
 	if m.Unsaved {
 		return
 	}

@@ -73,12 +73,15 @@ func (c *Core) extend(call *Call, s *Lease) {
 	}
 }
 
+// keyTimeLeft is how long the keys must last for the lease to reach its End.
+func (c *Core) keyTimeLeft(s *Lease) time.Duration { return s.End.Sub(c.now) + c.Drift(s.TTL) }
+
 func (c *Core) renewalRound(s *Lease, extends bool) *round {
 	r := c.newRound(s.value.request(script.Renew), tally.Holding)
 	r.value, r.Token, r.Hops = s.value, s.Token, s.hops
 	r.TTL, r.end = s.TTL, c.ValidUntil(c.now, s.TTL)
 	if !extends {
-		r.TTL, r.end = s.End.Sub(c.now)+c.Drift(s.TTL), s.End
+		r.TTL, r.end = c.keyTimeLeft(s), s.End
 	}
 	r.lease, r.reclaimBy, r.winsBefore = s, s.ValidUntil, s.wins
 	for _, n := range c.nodes {

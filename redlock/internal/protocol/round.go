@@ -40,6 +40,8 @@ type round struct {
 	deadline, arriveBy Time
 	// poll puts the request behind all others.
 	poll bool
+	// spares are the nodes that it has not been queued for so far (spares.go).
+	spares nodeSet
 	// sent counts the nodes whose queue the request has left.
 	sent int
 
@@ -134,7 +136,11 @@ func (c *Core) bePatient(r *round, patience time.Duration) { r.patience = min(pa
 func (c *Core) ask(call *Call, r *round, why purpose) {
 	r.call, r.purpose = call, why
 	call.round = r
-	c.timers.Set(&r.timeout, c.now.Add(cmp.Or(r.patience, c.NodeTimeout)), roundTimeout{r})
+	wait := cmp.Or(r.patience, c.NodeTimeout)
+	if r.spares != 0 {
+		wait = c.stallTime(r)
+	}
+	c.timers.Set(&r.timeout, c.now.Add(wait), roundTimeout{r})
 	c.enqueue(r)
 }
 
@@ -142,7 +148,9 @@ func (c *Core) ask(call *Call, r *round, why purpose) {
 // to Deliver (batch.go). From there it goes to cast and decide, below.
 func (c *Core) enqueue(r *round) {
 	for _, n := range c.nodes {
-		c.enqueueFor(n, r)
+		if !r.spares.has(n.index) {
+			c.enqueueFor(n, r)
+		}
 	}
 }
 
@@ -165,6 +173,7 @@ func (c *Core) onTimeout(r *round) {
 	}
 	r.patience = 0
 	c.timers.Set(&r.timeout, end, roundTimeout{r})
+	c.askSpares(r)
 	c.decide(r)
 }
 
@@ -210,6 +219,9 @@ func (c *Core) cast(r *round, i int, reply script.Reply, at *source) {
 		r.sightings[i] = reply.Sighting
 	}
 	c.decide(r)
+	if r.needsSpares(&r.ballots[i]) {
+		c.askSpares(r)
+	}
 }
 
 // sighting is what node i said that it stores, or nil.

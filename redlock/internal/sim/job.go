@@ -149,11 +149,18 @@ func (w *world) work(j *job) {
 			w.begin(l, j, func(now protocol.Now, call *protocol.Call) { l.core.Extend(now, call, j.lease) }, func(*protocol.Call) {})
 		})
 	}
-	w.after(j.For.duration(), func() {
+	finish := func(*protocol.Call) {
 		w.begin(l, j, func(now protocol.Now, call *protocol.Call) { w.finishWork(j, now, call) }, func(*protocol.Call) {
 			j.active = false
 			w.checkRecorded(j)
 		})
+	}
+	w.after(j.For.duration(), func() {
+		if j.Resumes == nil {
+			finish(nil)
+			return
+		}
+		w.begin(l, j, func(now protocol.Now, call *protocol.Call) { l.core.Spread(now, call, j.lease) }, finish)
 	})
 }
 
