@@ -55,7 +55,9 @@ type workload struct {
 	peers       bool         // whether Config.Peers join
 	distance    faults.Fault // between the clients and every node, if it has a Kind
 	once        bool         // one long turn instead of rounds
-	measure     func(*turn) error
+	// needs, if set, returns an error that matches lock.ErrNotInstalled if this machine cannot run it.
+	needs   func(context.Context) error
+	measure func(*turn) error
 }
 
 func (c Config) workloads() []workload {
@@ -155,7 +157,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 	var entrants []*entrant
 	for _, name := range w.locks {
 		e, err := r.enter(ctx, w, name, &running)
-		if skip := (Skip{name, fmt.Sprint(err)}); e.Deploy != nil && (servers.IsUnavailable(err) || errors.Is(err, lock.ErrNotInstalled)) {
+		if skip := (Skip{name, fmt.Sprint(err)}); errors.Is(err, lock.ErrNotInstalled) || e.Deploy != nil && servers.IsUnavailable(err) {
 			r.done += r.roundsOf(w)
 			if !slices.Contains(r.report.Skipped, skip) {
 				r.report.Skipped = append(r.report.Skipped, skip)
@@ -187,6 +189,11 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 // forwarding would be measured along with the lock.
 func (r *runner) enter(ctx context.Context, w workload, name string, running *proc.Cleanups) (e *entrant, err error) {
 	e = &entrant{result: LockResult{Lock: name}}
+	if w.needs != nil {
+		if err := w.needs(ctx); err != nil {
+			return e, err
+		}
+	}
 	if i := slices.Index(r.peerNames(), name); i >= 0 {
 		e.Contender = r.Peers[i]
 		deployment, err := e.Deploy(ctx)

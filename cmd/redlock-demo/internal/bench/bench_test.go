@@ -165,6 +165,7 @@ func TestHistogramIsWithinHalfAPercent(t *testing.T) {
 
 // floors are what holds however slow the machine is.
 var floors = map[string]map[string]float64{
+	"php":            {"healthy_cycle_seconds": 1e-5, "frozen_cycle_seconds": 1e-5},
 	"one-goroutine":  {"allocations_per_cycle": 10},
 	"far-nodes":      {"median_acquire_seconds": 0.0049},
 	"far-proxy":      {"median_acquire_seconds": 0.0099},

@@ -49,6 +49,8 @@ var redisLocks = map[string]struct {
 	lockFailFast:   {servers.Topology{Masters: 5}, redsyncOpener(true)},
 	lockRueidis:    {servers.Topology{Masters: 1}, openRueidis},
 	lockRedislock:  {servers.Topology{Masters: 1}, openRedislock},
+	lockPHPServe:   {topology: servers.Topology{Masters: 3}}, // PHP is their client
+	lockPHPRecipe:  {topology: servers.Topology{Masters: 3}},
 }
 
 // cluster has no replicas, as the plain nodes have none. It keeps Redis's default

@@ -30,6 +30,7 @@ func (c Config) speedWorkloads() []workload {
 		newNames(workload{name: "far-proxy", locks: versus, distance: proxied}, 1, 16, ", behind a proxy that adds 5ms each way"),
 		hotName(5 * c.Duration),
 		frozenNodes(c.Duration, size(c, 3*DefaultDuration, time.Minute)),
+		fromPHP(c.Duration),
 	}
 }
 
