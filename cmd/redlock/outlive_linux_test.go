@@ -76,7 +76,9 @@ func TestTheJobDoesNotOutliveItsKeeper(t *testing.T) {
 
 func TestAStoppedKeeperIsContinued(t *testing.T) {
 	u := newUser(t, 1)
-	u.script("kill -STOP $PPID; exit 3").finish().requireExit(t, 3)
+	for range 20 { // the STOP may come before or after the keeper has reported the start
+		u.script("kill -STOP $PPID; exit 3").finish().requireExit(t, 3)
+	}
 }
 
 func TestRunOutlastsAnUpgradeOfItsOwnFile(t *testing.T) {

@@ -57,6 +57,7 @@ func startGroup(cmd *exec.Cmd, timeLeft func() time.Duration) (*group, error) {
 		return nil, err
 	}
 	g.keeper = g.link.pid
+	g.reports = g.link.follow(g.changes)
 	// Taking the terminal back raises TTOU. Ignored any sooner, it would be ignored by the command too.
 	signal.Ignore(syscall.SIGTTOU)
 	g.terminal = openTerminal()
@@ -64,7 +65,6 @@ func startGroup(cmd *exec.Cmd, timeLeft func() time.Duration) (*group, error) {
 		g.close()
 		return nil, err
 	}
-	g.reports = g.link.follow(g.changes)
 	if g.terminal.lent {
 		g.witness = startWitness(g.id)
 	}
@@ -73,8 +73,8 @@ func startGroup(cmd *exec.Cmd, timeLeft func() time.Duration) (*group, error) {
 
 func (g *group) launch(cmd *exec.Cmd, killAt deadline) error {
 	g.terminal.lent = g.terminal.lendable()
-	answer := g.link.launch(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: g.terminal.lent, Deadline: killAt})
-	switch answer.Kind {
+	g.link.launch(launch{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: g.terminal.lent, Deadline: killAt})
+	switch answer := g.awaitAnswer(); answer.Kind {
 	case commandStarted:
 		g.id = answer.Pid
 		return nil
@@ -87,6 +87,22 @@ func (g *group) launch(cmd *exec.Cmd, killAt deadline) error {
 			_ = syscall.Kill(-id, syscall.SIGKILL)
 		}
 		return errors.New("the process that was to watch over it has died")
+	}
+}
+
+// awaitAnswer returns the keeper's first report. The command may stop the keeper before it has sent
+// that, so children are followed meanwhile. Other changes wait until there is a group to apply them to.
+func (g *group) awaitAnswer() report {
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	defer signal.Stop(children)
+	for {
+		g.reap()
+		select {
+		case answer := <-g.reports:
+			return answer
+		case <-children:
+		}
 	}
 }
 

@@ -48,10 +48,9 @@ func startKeeper() (*keeperLink, error) {
 	return &keeperLink{pid: cmd.Process.Pid, socket: socket, messages: gob.NewEncoder(socket), reports: gob.NewDecoder(socket)}, nil
 }
 
-// launch has the keeper start the command, and returns its answer.
-func (k *keeperLink) launch(l launch) report {
-	_ = k.messages.Encode(l) // if the keeper is dead, the report says so
-	return k.nextReport()
+// launch has the keeper start the command. Its first report says how that went.
+func (k *keeperLink) launch(l launch) {
+	_ = k.messages.Encode(l) // if the keeper is dead, the reports say so
 }
 
 func (k *keeperLink) setDeadline(d deadline) {
@@ -66,7 +65,7 @@ func (k *keeperLink) nextReport() report {
 	return r
 }
 
-// follow returns the remaining reports, and announces each on wake.
+// follow returns the reports, and announces each on wake.
 func (k *keeperLink) follow(wake chan<- os.Signal) <-chan report {
 	reports := make(chan report, 1)
 	go func() {
