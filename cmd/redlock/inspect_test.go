@@ -49,6 +49,22 @@ func TestStatusHasFourAnswers(t *testing.T) {
 	u.run("release", "--force", "job").requireExit(t, exitNoQuorum)
 }
 
+func TestAFrozenNodeHoldsUpNoCommand(t *testing.T) {
+	t.Parallel()
+	const nodeTimeout = 20 * time.Second
+	u := newUser(t, 3).with(t, "REDLOCK_NODE_TIMEOUT="+nodeTimeout.String())
+	u.fleet.Pause(0)
+	start := time.Now()
+	var commands []*process
+	for _, line := range []string{"run job -- true", "status other", "list", "release --force other"} {
+		commands = append(commands, u.start(strings.Fields(line)...))
+	}
+	for _, p := range commands {
+		p.finish().requireExit(t, 0)
+	}
+	assert.Less(t, time.Since(start), nodeTimeout)
+}
+
 func TestStatusShowsTheOwnerFlag(t *testing.T) {
 	p := newUser(t, 1).run("run", "--owner", "nightly", "job", "--", binary, "status", "job").requireExit(t, 0)
 	assert.Contains(t, p.stdout.String(), "held by nightly")

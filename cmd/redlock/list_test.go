@@ -32,7 +32,7 @@ func TestListShowsLocksPermitsAndJobs(t *testing.T) {
 	u.acquire("a*[", redlock.WithOwner("web-2"), redlock.WithPermits(1))
 	u.run("run", "--once", "1h", "a-report", "--", "true").requireExit(t, 0)
 	assert.Regexp(t, `^NAME +STATE +OWNER +TIME LEFT +WAITERS +DONE FOR +PERMITS
-a\*\[ +held +web-2 \(permit 0\) +[\d.]+s left +0 +- +.+
+a\*\[ +held +web-2 \(permit 0\) +[\d.]+s left +0 +- +1 of 1
 a-report +free +- +- +0 +(59m|1h)\S+ +-
 job +held +web-1 +[\d.]+s left +0 +- +-
 $`, u.run("list").requireExit(t, 0).stdout.String())

@@ -33,6 +33,8 @@ var optionsToFlags = strings.NewReplacer(
 	"WithTTL", "--ttl",
 	"WithMaxWait", "--wait",
 	"WithMaxHold", "--max-hold",
+	"WithPermits", "--permits",
+	"WithAllPermits", "--all",
 	"WithOwner", "--owner",
 	"redlock: ", "",
 )

@@ -37,6 +37,19 @@ func TestRunAndHoldSharePermits(t *testing.T) {
 	assert.Equal(t, "job 0\n", u.with(t, "REDLOCK_PERMIT=7").script("echo $REDLOCK_NAME $REDLOCK_PERMIT").finish().output())
 }
 
+func TestStatusShowsPermitsAndAnotherNumberIsRefused(t *testing.T) {
+	u := newUser(t, 3)
+	u.acquire("job", redlock.WithPermits(3))
+	u.acquire("job", redlock.WithPermits(3))
+	assert.Regexp(t, `^job: held.*, 2 of 3 permits taken\n`, u.run("status", "job").requireExit(t, 0).stdout.String())
+	assert.Subset(t, u.run("status", "--json", "job").object(t), map[string]any{"permits": 3.0, "permits_held": 2.0})
+
+	refusal := u.script("echo ran", "--permits", "5").finish().requireExit(t, exitNoQuorum)
+	assert.Empty(t, refusal.stdout.String())
+	assert.Regexp(t, `\b3\b.*\b5\b|\b5\b.*\b3\b`, refusal.stderr.String())
+	assert.NotRegexp(t, `With[A-Z]`, refusal.stderr.String())
+}
+
 func TestFlagsThatDoNotGoWithPermitsAreNamed(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, 1)

@@ -15,10 +15,10 @@ func newStatusCommand(f *fleet) *cobra.Command {
 		Use:   "status [flags] NAME",
 		Short: "Show who holds a lock, node by node",
 		Long: `Show who holds the lock NAME, node by node, how many processes wait for it, and
-whether its job is done. Nothing is written. For its permits, use list.
+whether its job is done. Nothing is written. list shows who has its permits.
 
 The lock is free, held, partial (keys without a quorum behind them) or unknown
-(too few nodes answered). The exit status is 69 for unknown, otherwise 0.`,
+(too few nodes can tell). The exit status is 69 for unknown, otherwise 0.`,
 		Example: "  redlock status backup\n  redlock status --json backup | jq -r .owner",
 		Args:    oneName,
 		RunE: f.using(func(cmd *cobra.Command, locker *redlock.Locker, args []string) error {
