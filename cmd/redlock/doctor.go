@@ -22,7 +22,7 @@ func newDoctorCommand(f *fleet) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that the nodes are fit to hold locks",
 		Long: `Check that the nodes are fit to hold locks, and give a remedy for each finding.
-Nothing is written.
+It takes no lock and starts no quarantine.
 
 The exit status is 1 if a finding endangers safety, else 69 if too few nodes
 can vote, else 0. With --wait, it checks until every node votes, and exits 69

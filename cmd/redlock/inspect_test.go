@@ -99,10 +99,11 @@ func TestDoctor(t *testing.T) {
 
 	evicting := u.fleet.Servers[0].Client()
 	require.NoError(t, evicting.Do(t.Context(), "CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru").Err())
-	text := u.run("doctor").requireExit(t, exitUnsafe).stdout.String()
-	assert.Contains(t, text, "UNSAFE: "+u.fleet.Addrs[0])
+	text := u.run("doctor").requireExit(t, 0).stdout.String()
+	assert.Contains(t, text, "warning: "+u.fleet.Addrs[0])
 	assert.Regexp(t, "remedy: .*noeviction", text)
-	assert.Equal(t, false, u.run("doctor", "--json").requireExit(t, exitUnsafe).object(t)["safe"])
+	assert.Contains(t, u.run("doctor", "--no-quarantine").requireExit(t, exitUnsafe).stdout.String(), "UNSAFE: fleet")
+	assert.Equal(t, false, u.run("doctor", "--no-quarantine", "--json").requireExit(t, exitUnsafe).object(t)["safe"])
 
 	u.fleet.Kill(0)
 	assert.Contains(t, u.run("doctor").requireExit(t, 0).stdout.String(), "The fleet can lose 0 more.")
