@@ -155,3 +155,15 @@ func cell(t *testing.T, page, heading, row string, column int) string {
 	require.True(t, found, "%s has no row for %s", page, row)
 	return strings.Trim(strings.Split(line, "|")[column], " *")
 }
+
+func TestTheTableOfScenariosIsWhatIsExpected(t *testing.T) {
+	for i, c := range failover.Contenders() {
+		for scenario, want := range c.Expect {
+			shown := string(want.Verdict)
+			if want.Data == history.Corrupted {
+				shown = string(want.Data)
+			}
+			assert.Equal(t, shown, cell(t, "docs/harness.md", "## Scenarios", scenario, 2+i), "%s, %s", scenario, c.Name)
+		}
+	}
+}
