@@ -23,7 +23,9 @@ build: ## Build bin/redlock and bin/redlock-demo
 
 test: redis image-if-docker testreport ## Run every test that can run here, and list those that cannot
 	@echo "Building and running the tests; this takes several minutes..."
-	@bin/testreport $(REPORTFLAGS) -- -count=1 -timeout=15m -p=4 $(TESTFLAGS) $(PACKAGES)
+	@# Compiling comes first, so that it starves no test of processor time.
+	@go list -deps -test -export $(filter -race,$(TESTFLAGS)) $(PACKAGES) >/dev/null
+	@bin/testreport $(REPORTFLAGS) -- -count=1 -vet=off -timeout=15m -p=4 $(TESTFLAGS) $(PACKAGES)
 
 test-quick: ## Run the library's tests that need no server
 	go test -short $(TESTFLAGS) ./redlock/...

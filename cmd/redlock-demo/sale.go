@@ -164,7 +164,10 @@ func (f *saleFlags) runServe(cmd *cobra.Command) error {
 	if err == nil {
 		err = f.print(cmd, []sale.Result{result}, nil)
 	}
-	if err != nil && opened {
+	if err == nil {
+		return nil
+	}
+	if opened {
 		// Ctrl-C is the normal end here, and after it execute says only "interrupted".
 		cmd.PrintErrf("redlock-demo: %v\n", err)
 	}
@@ -172,10 +175,7 @@ func (f *saleFlags) runServe(cmd *cobra.Command) error {
 }
 
 func saleError(guard string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, sale.ErrNeedsMySQL):
+	if errors.Is(err, sale.ErrNeedsMySQL) {
 		return usageErrorf("%s: %w", guard, err)
 	}
 	return fmt.Errorf("%s: %w", guard, err)

@@ -46,9 +46,9 @@ func observe(cfg lock.Config, r lock.Round) {
 }
 
 // dial returns a client for each master, or the one client of a Cluster.
-func dial(cfg lock.Config) (clients []redis.UniversalClient) {
+func dial(cfg lock.Config) (clients Nodes) {
 	if cfg.Cluster {
-		return []redis.UniversalClient{cfg.ClusterClient()}
+		return Nodes{cfg.ClusterClient()}
 	}
 	for _, c := range cfg.RedisClients() {
 		clients = append(clients, c)
@@ -56,10 +56,13 @@ func dial(cfg lock.Config) (clients []redis.UniversalClient) {
 	return clients
 }
 
-func closeAll(clients []redis.UniversalClient) error {
-	var errs []error
-	for _, c := range clients {
-		errs = append(errs, c.Close())
+// Nodes are the go-redis clients of one lock client.
+type Nodes []redis.UniversalClient
+
+// Close closes each of them.
+func (nodes Nodes) Close() (err error) {
+	for _, c := range nodes {
+		err = errors.Join(err, c.Close())
 	}
-	return errors.Join(errs...)
+	return err
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/go-redsync/redsync/v4"
 	redsyncredis "github.com/go-redsync/redsync/v4/redis"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
@@ -33,7 +32,7 @@ func Redsync() lock.Contender {
 
 type redsyncClient struct {
 	cfg   lock.Config
-	nodes []redis.UniversalClient
+	nodes Nodes
 }
 
 // nodeTimeout replaces redsync's twentieth of the TTL, which a busy machine would
@@ -86,7 +85,7 @@ func blocked(votes []history.Vote) bool {
 	return count[held] > 0 && count[held]+count[granted] > len(votes)/2
 }
 
-func (c *redsyncClient) Close() error { return closeAll(c.nodes) }
+func (c *redsyncClient) Close() error { return c.nodes.Close() }
 
 // watchedPool notes a node's answer to SET NX, which redsync does not reveal.
 type watchedPool struct {

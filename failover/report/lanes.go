@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,9 +31,10 @@ const (
 var glyphMeanings = []struct {
 	glyph   byte
 	meaning string
+	tone    tone
 }{
-	{glyphHolds, "holds"}, {glyphStale, "lease over"}, {glyphOverlap, "TWO HOLDERS"},
-	{glyphRefused, "refused"}, {glyphFault, "fault"}, {glyphRepair, "repair"},
+	{glyphHolds, "holds", good}, {glyphStale, "lease over", warn}, {glyphOverlap, "TWO HOLDERS", bad},
+	{glyphRefused, "refused", neutral}, {glyphFault, "fault", warn}, {glyphRepair, "repair", warn},
 }
 
 // swimLanes draws a run to scale, one row for each client and server.
@@ -113,22 +115,9 @@ func laneRows(r run) map[string][]byte {
 
 // glyphs colours each stretch of one glyph.
 func (p Palette) glyphs(row []byte) string {
-	var b strings.Builder
-	for len(row) > 0 {
-		rest := bytes.TrimLeft(row, string(row[:1]))
-		stretch := string(row[:len(row)-len(rest)])
-		switch row[0] {
-		case glyphHolds:
-			stretch = p.Good(stretch)
-		case glyphOverlap:
-			stretch = p.Bad(stretch)
-		case glyphStale, glyphFault, glyphRepair:
-			stretch = p.Warn(stretch)
-		case glyphServer:
-			stretch = p.Dim(stretch)
-		}
-		b.WriteString(stretch)
-		row = rest
+	text := string(row)
+	for _, g := range glyphMeanings {
+		text = regexp.MustCompile(regexp.QuoteMeta(string(g.glyph))+"+").ReplaceAllStringFunc(text, p.toned(g.tone))
 	}
-	return b.String()
+	return text
 }

@@ -187,12 +187,8 @@ func (s *Stage) Keeps(n *Node) bool { return s.countKeepers(lockName, []*Node{n}
 
 // Keeper returns the first master that has the lock's key.
 func (s *Stage) Keeper() *Node {
-	i := -1
-	arrived := s.eventually(arrivalLimit, func() bool {
-		i = slices.IndexFunc(s.Nodes, s.Keeps)
-		return i >= 0
-	})
-	s.Require(arrived, "no key with %q in its name appeared on %s", lockName, names(s.Nodes))
+	i := slices.IndexFunc(s.Nodes, s.Keeps)
+	s.Require(i >= 0, "no key with %q in its name appeared on %s", lockName, names(s.Nodes))
 	return s.Nodes[i]
 }
 

@@ -18,9 +18,6 @@ const (
 	Docker    = "docker"
 )
 
-// ErrUnknown reports a name that is no back end's.
-var ErrUnknown = errors.New("unknown back end")
-
 // Open returns a new back end, which the caller closes. One that cannot run
 // here gives a *server.UnavailableError that says what to install.
 func Open(ctx context.Context, name string) (servers.Backend, error) {
@@ -28,11 +25,7 @@ func Open(ctx context.Context, name string) (servers.Backend, error) {
 	case Process:
 		return servers.NewProcessBackend()
 	case Docker:
-		b, err := container.New(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return b, nil
+		return container.New(ctx)
 	case Automatic:
 		b, noRedis := Open(ctx, Process)
 		if !servers.IsUnavailable(noRedis) {
@@ -44,5 +37,5 @@ func Open(ctx context.Context, name string) (servers.Backend, error) {
 		}
 		return b, err
 	}
-	return nil, fmt.Errorf("%w %q: use %s or %s", ErrUnknown, name, Process, Docker)
+	return nil, fmt.Errorf("unknown back end %q: use %s or %s", name, Process, Docker)
 }

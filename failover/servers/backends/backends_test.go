@@ -12,7 +12,6 @@ import (
 
 func TestUnknownNameListsTheValidOnes(t *testing.T) {
 	_, err := backends.Open(t.Context(), "podman")
-	require.ErrorIs(t, err, backends.ErrUnknown)
 	assert.ErrorContains(t, err, `"podman": use process or docker`)
 }
 

@@ -39,7 +39,7 @@ type Backend struct {
 // New connects to the Docker engine. The image is REDLOCK_REDIS_IMAGE, else the
 // one that `make image` built, else the official one; a missing image is pulled.
 // Without an engine or an image it returns a *servers.UnavailableError.
-func New(ctx context.Context) (*Backend, error) {
+func New(ctx context.Context) (servers.Backend, error) {
 	b := &Backend{run: rand.Text(), cleanups: new(proc.Cleanups)}
 	if err := b.startKeeper(); err != nil {
 		return nil, fmt.Errorf("start the containers' keeper: %w", err)

@@ -68,38 +68,27 @@ func (l plainLocker) TryAcquire(ctx context.Context, name string) (lock.Lease, e
 }
 func (l plainLocker) Close() error { return l.close() }
 
-// nodes are go-redis clients with default options, one for each server.
-type nodes []redis.UniversalClient
-
-func dial(addrs ...string) nodes {
-	all := make(nodes, len(addrs))
-	for i, addr := range addrs {
-		all[i] = redis.NewClient(&redis.Options{Addr: addr})
+// dial returns go-redis clients with default options.
+func dial(addrs ...string) (all locks.Nodes) {
+	for _, addr := range addrs {
+		all = append(all, redis.NewClient(&redis.Options{Addr: addr}))
 	}
 	return all
 }
 
-func (all nodes) Close() error {
-	var err error
-	for _, c := range all {
-		err = errors.Join(err, c.Close())
-	}
-	return err
-}
-
 type redlockLocker struct {
 	*redlock.Locker
-	nodes   nodes
+	nodes   locks.Nodes
 	options []redlock.LockOption // of every TryAcquire
 }
 
-func openRedlock(cfg lock.Config) (lock.Client, error) { return dial(cfg.Addrs...).openRedlock(cfg) }
+func openRedlock(cfg lock.Config) (lock.Client, error) { return newRedlock(dial(cfg.Addrs...), cfg) }
 
 func openRedlockOnCluster(cfg lock.Config) (lock.Client, error) {
-	return nodes{redis.NewClusterClient(&redis.ClusterOptions{Addrs: cfg.Addrs})}.openRedlock(cfg)
+	return newRedlock(locks.Nodes{redis.NewClusterClient(&redis.ClusterOptions{Addrs: cfg.Addrs})}, cfg)
 }
 
-func (all nodes) openRedlock(cfg lock.Config) (lock.Client, error) {
+func newRedlock(all locks.Nodes, cfg lock.Config) (lock.Client, error) {
 	locker, err := redlock.New(all)
 	if err != nil {
 		return nil, errors.Join(err, all.Close())
