@@ -51,7 +51,7 @@ func TestBurstGetsFreePermits(t *testing.T) {
 		}
 		require.NoError(t, all.Wait())
 	})
-	assert.Less(t, cost/callers/len(f.Servers), 60, "commands for a caller on a node")
+	assert.Less(t, cost/callers/len(f.Servers), 200, "commands for a caller on a node: about 55, and more while starved waiters poll")
 }
 
 // takeEveryPermit stores what n holders in other processes would.

@@ -97,7 +97,7 @@ func TestARefusalOfAResentAcquireStillGetsItsDelete(t *testing.T) {
 // skewedClock shifts the one place where the client's wall clock reaches a token: the first proposal.
 func skewedClock(skew time.Duration) redis.Hook {
 	return before{"acquire", func(args []any, at int) error {
-		const proposal = 8 // after the six fields of the run, the value and the slot
+		const proposal = 7 // script/lua/main.lua has the layout of a run
 		args[at+proposal] = strconv.FormatInt(time.Now().Truncate(time.Second).Add(skew).UnixMicro(), 10)
 		return nil
 	}}
