@@ -202,9 +202,11 @@ func TestClusterOfOneOrTwoShards(t *testing.T) {
 			c := newCluster(t, shards(n))
 			l := c.locker()
 			finding(t, l.check(), c.label(lastSlot), remedy)
-			err := l.refusal("job")
+			// An acquire may be decided by two quarantines before the third slot has answered. Init hears all.
+			err := l.Init(c.ctx)
 			requireNoQuorum(t, err)
 			assert.ErrorContains(t, err, remedy)
+			requireNoQuorum(t, l.refusal("job"))
 
 			// The advice works at once: unlike the default slots, 0 has no memory of a list of three.
 			c.init(redlock.WithClusterSlots(0))
