@@ -47,7 +47,7 @@ func TestCluster(t *testing.T) {
 		sentinels := "redis+sentinel://" + group.Servers[0].Addr() + "?master_name=" + group.MasterName + "&addr=" + group.Servers[1].Addr()
 		u := u.with(t, "REDLOCK_PREFIX=mixed:", "REDLOCK_NODES="+strings.Join([]string{cluster.URL(), sentinels, "valkey://" + plain.fleet.Addrs[1]}, ",")).init()
 
-		assert.Regexp(t, `(?s)slot 8192 .*node 1 \(Sentinel\).*3 of 3`, u.run("doctor").stdout.String())
+		assert.Regexp(t, `(?s)slot 8192 .*node 1 \(Sentinel\).*3 of 3`, u.run("doctor").requireExit(t, 0).stdout.String())
 		u.script("redlock run --wait 0 job -- true").finish().requireExit(t, exitHeld)
 
 		// Other clients separate members by commas.
