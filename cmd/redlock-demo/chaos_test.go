@@ -13,7 +13,7 @@ func TestChaosPrintsCountsAndExitsByThem(t *testing.T) {
 	needRedis(t)
 	for lock, args := range map[string][]string{
 		"redlock": {"--seed", "0", "--duration", "4s", "--topology", "one-server"},
-		"single":  {"--seed", "0", "--duration", "4s"},
+		"single":  {"--seed", "0", "--duration", "4s", "--topology", "one-server"},
 	} {
 		t.Run(lock, func(t *testing.T) {
 			t.Parallel()

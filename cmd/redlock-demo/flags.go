@@ -47,7 +47,7 @@ func (f *execFlags) again(lockName string) string {
 var backendNames = []string{backends.Process, backends.Docker}
 
 func addBackendFlag(cmd *cobra.Command, backend *string) {
-	cmd.Flags().StringVar(backend, "backend", "", "process or docker (default: docker only without Redis)")
+	cmd.Flags().StringVar(backend, "backend", "", "process, or docker (the default without Redis)")
 	completeFlag(cmd, "backend", backendNames)
 }
 

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
 )
 
 const (
@@ -44,7 +47,7 @@ It exits 0 if everything went as expected, 1 if not, and 2 on bad usage.`,
 		newRunCommand(),
 		newMatrixCommand(),
 		newSaleCommand(),
-		newSaleWorkerCommand(),
+		&cobra.Command{Use: sale.WorkerCommand, Hidden: true, RunE: func(*cobra.Command, []string) error { return sale.RunWorker(os.Stdin) }},
 		newChaosCommand(),
 		newBenchCommand(),
 	)

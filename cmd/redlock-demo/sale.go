@@ -78,7 +78,8 @@ their own if it is installed. The others use SQLite.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.Guard, "guard", "", "run only the guard `NAME` (default: all; redlock to serve)")
+	flags.StringVar(&f.Guard, "guard", "redlock", "run only the guard `NAME`; --serve has redlock")
+	flags.Lookup("guard").DefValue = "all"
 	flags.IntVar(&f.Buyers, "buyers", 100, fmt.Sprintf("buyers, 1 to %d", sale.MaxCount))
 	flags.IntVar(&f.Stock, "stock", 10, fmt.Sprintf("items for sale, 1 to %d", sale.MaxCount))
 	flags.StringVar((*string)(&f.Fault), "fault", "", "inject `NAME`: "+strings.Join(sale.Faults(), " or "))
@@ -91,21 +92,9 @@ their own if it is installed. The others use SQLite.`,
 	return cmd
 }
 
-func newSaleWorkerCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    sale.WorkerCommand,
-		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE:   func(cmd *cobra.Command, _ []string) error { return sale.RunWorker(cmd.InOrStdin()) },
-	}
-}
-
-// check refuses bad usage. It leaves a valid guard in f.Guard.
+// check refuses bad usage.
 func (f *saleFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	if !given("guard") {
-		f.Guard = "redlock"
-	}
 	switch {
 	case given("db") && f.DSN == "":
 		return usageErrorf("--db is empty; leave it out to use SQLite")

@@ -27,7 +27,6 @@ const (
 type Cluster struct {
 	// Members has the first masters in the order of their slots, and then their replicas.
 	Members []*Member
-	config  Config
 }
 
 // startCluster splits the slots evenly, and returns once the Cluster is healthy.
@@ -48,7 +47,7 @@ func (f *Fleet) startCluster(ctx context.Context, t Topology) error {
 	if err != nil {
 		return err
 	}
-	f.Cluster = &Cluster{config: t.Config}
+	f.Cluster = new(Cluster)
 	for i, s := range started {
 		id, err := s.Client().ClusterMyID(ctx).Result()
 		if err != nil {
@@ -101,7 +100,7 @@ func (c *Cluster) form(ctx context.Context, shards int) error {
 
 // Options returns go-redis's default options for a client of the Cluster.
 func (c *Cluster) Options() *redis.ClusterOptions {
-	return &redis.ClusterOptions{Addrs: Addrs(c.Members), Password: c.config.Password}
+	return &redis.ClusterOptions{Addrs: Addrs(c.Members), Password: c.Members[0].Client().Options().Password}
 }
 
 // ClusterURL returns the address for redlock.Open of the Cluster with these members.

@@ -93,10 +93,7 @@ func (m *Member) Sync(ctx context.Context) error {
 
 // cmd runs a subcommand of CLUSTER.
 func (m *Member) cmd(ctx context.Context, args ...any) error {
-	if err := m.Client().Do(ctx, append([]any{"CLUSTER"}, args...)...).Err(); err != nil {
-		return fmt.Errorf("CLUSTER %v on %s: %w", args, m.Addr(), err)
-	}
-	return nil
+	return Control{m.Client()}.do(ctx, append([]any{"CLUSTER"}, args...)...)
 }
 
 // role is a line of CLUSTER NODES.

@@ -31,17 +31,14 @@ func (c *Cluster) BeginMove(ctx context.Context, slot int, to *Member) (*Move, e
 func (v *Move) Migrate(ctx context.Context, keys ...string) error {
 	host, port, _ := net.SplitHostPort(v.To.Addr())
 	args := []any{"MIGRATE", host, port, "", 0, ReadyTimeout.Milliseconds()}
-	if password := v.To.Cluster.config.Password; password != "" {
+	if password := v.To.Client().Options().Password; password != "" {
 		args = append(args, "AUTH", password)
 	}
 	args = append(args, "KEYS")
 	for _, key := range keys {
 		args = append(args, key)
 	}
-	if err := v.From.Client().Do(ctx, args...).Err(); err != nil {
-		return fmt.Errorf("migrate %q from %s to %s: %w", keys, v.From.Addr(), v.To.Addr(), err)
-	}
-	return nil
+	return Control{v.From.Client()}.do(ctx, args...)
 }
 
 // Finish moves the remaining keys, and gives the slot to its new master.

@@ -104,7 +104,34 @@ func caughtUp(ctx context.Context, replica *redis.Client, master Server, least i
 
 func (c Control) do(ctx context.Context, args ...any) error {
 	if err := c.client.Do(ctx, args...).Err(); err != nil {
-		return fmt.Errorf("%s on %s: %w", args[0], c.Addr(), err)
+		return fmt.Errorf("%v on %s: %w", args[:min(2, len(args))], c.Addr(), err)
 	}
 	return nil
+}
+
+// Lockout interrupts replication where no link fits between the two servers. The replica
+// is disconnected, and tries to come back as a user that does not exist.
+type Lockout struct{ Replica *redis.Client }
+
+// HoldReplication implements Replica.
+func (l Lockout) HoldReplication(ctx context.Context) error {
+	if err := l.logInAs(ctx, "locked-out", "locked-out"); err != nil {
+		return err
+	}
+	return l.Replica.ClientKillByFilter(ctx, "TYPE", "master").Err()
+}
+
+// DropReplication implements Replica. Only the master has the held writes.
+func (l Lockout) DropReplication(ctx context.Context) error { return l.HoldReplication(ctx) }
+
+// ResumeReplication implements Replica.
+func (l Lockout) ResumeReplication(ctx context.Context) error {
+	return l.logInAs(ctx, "", l.Replica.Options().Password)
+}
+
+func (l Lockout) logInAs(ctx context.Context, user, password string) error {
+	if err := l.Replica.ConfigSet(ctx, "masteruser", user).Err(); err != nil {
+		return err
+	}
+	return l.Replica.ConfigSet(ctx, "masterauth", password).Err()
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
@@ -25,17 +24,10 @@ func (b *Backend) Start(ctx context.Context, cfg servers.Config) (servers.Server
 	if cfg.FakeClock {
 		return nil, errNoFakeClock
 	}
-	files := map[string][]byte{}
 	if cfg.TLSCertFile != "" {
-		for _, file := range []string{cfg.TLSCertFile, cfg.TLSKeyFile} {
-			content, err := os.ReadFile(file)
-			if err != nil {
-				return nil, err
-			}
-			files[file] = content
-		}
+		return nil, servers.NeedsProcesses("TLS")
 	}
-	return b.start(ctx, cfg, files, cfg.Arguments)
+	return b.start(ctx, cfg, nil, cfg.Arguments)
 }
 
 func (b *Backend) start(ctx context.Context, cfg servers.Config, files map[string][]byte, args func(port string) []string) (servers.Server, error) {

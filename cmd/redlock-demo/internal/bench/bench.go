@@ -54,7 +54,7 @@ type workload struct {
 	locks       []string     // the first is compared with each of the others
 	peers       bool         // whether Config.Peers join
 	distance    faults.Fault // between the clients and every node, if it has a Kind
-	once        bool         // one long turn instead of rounds
+	rounds      int          // 1 for one long turn; 0 leaves it to the Config
 	// needs, if set, returns an error that matches lock.ErrNotInstalled if this machine cannot run it.
 	needs   func(context.Context) error
 	measure func(*turn) error
@@ -109,6 +109,7 @@ func (c Config) Validate() error {
 func (c Config) plan() (plan []workload) {
 	chosen := func(filter []string, name string) bool { return len(filter) == 0 || slices.Contains(filter, name) }
 	for _, w := range c.workloads() {
+		w.rounds = cmp.Or(w.rounds, c.Rounds)
 		if w.peers {
 			w.locks = append(w.locks, c.peerNames()...)
 		}
@@ -120,13 +121,6 @@ func (c Config) plan() (plan []workload) {
 	return plan
 }
 
-func (c Config) roundsOf(w workload) int {
-	if w.once {
-		return 1
-	}
-	return c.Rounds
-}
-
 // Run starts servers, measures the workloads and stops the servers.
 func Run(ctx context.Context, c Config) (*Report, error) {
 	if err := c.Validate(); err != nil {
@@ -134,7 +128,7 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	}
 	r := &runner{Config: c, report: &Report{Machine: describeMachine(), Full: c.Full, Skipped: []Skip{}}}
 	for _, w := range c.plan() {
-		r.total += c.roundsOf(w) * len(w.locks)
+		r.total += w.rounds * len(w.locks)
 	}
 	for _, w := range c.plan() {
 		if err := r.workload(ctx, w); err != nil {
@@ -158,7 +152,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 	for _, name := range w.locks {
 		e, err := r.enter(ctx, w, name, &running)
 		if skip := (Skip{name, fmt.Sprint(err)}); errors.Is(err, lock.ErrNotInstalled) || e.Deploy != nil && servers.IsUnavailable(err) {
-			r.done += r.roundsOf(w)
+			r.done += w.rounds
 			if !slices.Contains(r.report.Skipped, skip) {
 				r.report.Skipped = append(r.report.Skipped, skip)
 			}
@@ -168,7 +162,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 		}
 		entrants = append(entrants, e)
 	}
-	for round := range r.roundsOf(w) {
+	for round := range w.rounds {
 		for i := range entrants {
 			// Each round starts one further on, so that nobody always follows the same contender.
 			e := entrants[(round+i)%len(entrants)]
@@ -181,7 +175,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 			}
 		}
 	}
-	r.report.add(w, r.roundsOf(w), entrants)
+	r.report.add(w, entrants)
 	return nil
 }
 

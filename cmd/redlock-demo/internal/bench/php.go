@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -98,15 +97,10 @@ func (t *turn) startServe(clone string) (socket string, err error) {
 	if err := server.Start(redlock("serve", "--socket", socket)); err != nil {
 		return "", err
 	}
-	return socket, server.Await(t.ctx, func(context.Context) error { return dialOnce(socket) })
-}
-
-func dialOnce(socket string) error {
-	conn, err := net.Dial("unix", socket)
-	if err != nil {
+	return socket, server.Await(t.ctx, func(context.Context) error {
+		_, err := os.Stat(socket)
 		return err
-	}
-	return conn.Close()
+	})
 }
 
 // output runs cmd. If it fails, the error has what it printed.

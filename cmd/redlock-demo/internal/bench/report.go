@@ -78,8 +78,8 @@ type Comparison struct {
 	Value    float64 `json:"value"`
 }
 
-func (r *Report) add(w workload, rounds int, entrants []*entrant) {
-	result := WorkloadResult{Name: w.name, Description: w.description, Rounds: rounds, Results: []LockResult{}, Comparisons: []Comparison{}}
+func (r *Report) add(w workload, entrants []*entrant) {
+	result := WorkloadResult{Name: w.name, Description: w.description, Rounds: w.rounds, Results: []LockResult{}, Comparisons: []Comparison{}}
 	for i, e := range entrants {
 		result.metrics, e.result.Metrics = e.metrics, map[string]Summary{}
 		for _, m := range e.metrics {

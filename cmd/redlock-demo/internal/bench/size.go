@@ -34,7 +34,7 @@ func (c Config) sizeWorkloads() []workload {
 
 // ours is a workload of one turn of our lock alone.
 func ours(name string, measure func(*turn) error, format string, args ...any) workload {
-	return workload{name: name, description: fmt.Sprintf(format, args...), locks: []string{lockRedlock}, once: true, measure: measure}
+	return workload{name: name, description: fmt.Sprintf(format, args...), locks: []string{lockRedlock}, rounds: 1, measure: measure}
 }
 
 // hold takes n new names, each so many times.

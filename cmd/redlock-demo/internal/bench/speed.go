@@ -38,7 +38,7 @@ func (c Config) speedWorkloads() []workload {
 // a second crew has one of its lockers and a rival contend for a name meanwhile. They hold it
 // for long enough to meet if they can, and to add few requests to the measured ones.
 func freshCrews(lockers []lock.Client, goroutines int) (fresh, probe *crew) {
-	fresh = &crew{lockers: lockers[1:], goroutines: goroutines}
+	fresh = &crew{lockers: lockers[1:], goroutines: goroutines, least: 1}
 	return fresh, &crew{lockers: lockers[:2], goroutines: 1, name: newName(), hold: 25 * time.Millisecond}
 }
 
@@ -86,7 +86,7 @@ const othersFrozen = 12 * time.Second
 func frozenNodes(d, freeze time.Duration) workload {
 	const goroutines = 16
 	return workload{
-		name: "frozen-nodes", locks: []string{lockRedlock, lockFailFast, lockRedsync}, once: freeze > othersFrozen,
+		name: "frozen-nodes", locks: []string{lockRedlock, lockFailFast, lockRedsync}, rounds: 1,
 		description: fmt.Sprintf("%d goroutines acquire and release new names for %s, then for %s (redsync: %s at most) with two of five nodes under SIGSTOP. The first call is the slowest of each goroutine's first.", goroutines, d, freeze, othersFrozen),
 		measure: func(t *turn) error {
 			all, err := t.lockers(2, goroutines)
@@ -107,6 +107,7 @@ func frozenNodes(d, freeze time.Duration) workload {
 			}
 			var mostGoroutines, mostBytes float64
 			frozen, probe := freshCrews(all, goroutines)
+			frozen.least = 0 // redsync may finish none before the thaw
 			watch := func() { mostGoroutines, mostBytes = peak(t.ctx, length) }
 			err = t.run(load{during: watch, ended: func() error { return thaw(t.ctx) }}, frozen, probe)
 			t.record(metric{"frozen_cycle_seconds", "frozen cycle", seconds}, frozen.cycle.quantile(0.5))
