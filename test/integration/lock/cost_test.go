@@ -100,6 +100,7 @@ func TestDoAllCostsTheSameForEachName(t *testing.T) {
 	t.Parallel()
 	perName := func(n int) int {
 		f := usedFleet(t, 1)
+		f.ctx = t.Context() // each of the many steps has its own patience
 		other, l, names := f.locker(), f.locker(), numbered(n)
 		var busy []*redlock.Lease
 		for _, name := range names {

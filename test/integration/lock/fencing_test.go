@@ -59,6 +59,7 @@ func TestNamesThatShareAMarkAheadOfTheClocksAgreeOnTokens(t *testing.T) {
 }
 
 func shareAMark(t *testing.T) {
+	t.Parallel()
 	f := usedFleet(t, 3)
 	l := f.locker().warm()
 	names, mark := []string{"a", "b2511"}, crc32.ChecksumIEEE([]byte("lock:a"))%4096

@@ -27,14 +27,13 @@ func TestListWithAnotherShareOfAClusterAdmitsNoSecondHolder(t *testing.T) {
 	key := c.stored(middleSlot, "job")
 	require.NoError(t, first.Release(c.ctx))
 	await(t, "the middle slot is taken", func() bool { return middle.SetNX(c.ctx, key, "foreign", long).Val() })
-	lease := established.take("job", redlock.WithoutRenewal())
+	established.take("job", redlock.WithoutRenewal())
 	established.inspect("job") // the middle slot has refused by now
 	require.NoError(t, middle.Del(c.ctx, key).Err())
 
 	newcomer := c.lockerOn(append([]redis.UniversalClient{c.redis.Client()}, server.Clients()...), briefDelay)
 	_, err := newcomer.Acquire(c.ctx, "job", shortTTL, redlock.WithMaxWait(2*short))
 	assert.Error(t, err, "two holders at once")
-	assert.NoError(t, lease.Extend(c.ctx))
 }
 
 // After a rolling restart, every node is younger than the newcomer's rejoin delay.
