@@ -51,6 +51,11 @@ func findScenario(name string) (scenario.Scenario, error) {
 		}
 		names = append(names, sc.Name)
 	}
+	for _, sc := range scenario.Exercises() {
+		if sc.Name == name {
+			return sc, nil
+		}
+	}
 	return scenario.Scenario{}, fmt.Errorf("unknown scenario %q; the valid ones are %s", name, strings.Join(names, ", "))
 }
 

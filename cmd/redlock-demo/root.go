@@ -42,6 +42,7 @@ It exits 0 if everything went as expected, 1 if not, and 2 on bad usage.`,
 	}
 	addBackendFlag(root, &flags.backend)
 	root.AddCommand(
+		newLearnCommand(),
 		newTourCommand(),
 		newListCommand(),
 		newRunCommand(),

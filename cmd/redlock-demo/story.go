@@ -16,6 +16,7 @@ const storyNext = `  redlock-demo run master-failover --step   the same fault, o
   redlock-demo run node-restart             a fault that breaks plain Redlock
   redlock-demo run process-pause            a fault that breaks this lock too
   redlock-demo matrix --html report.html    every fault and lock, with timelines
+  redlock-demo learn --start python mylock  write a lock yourself, in 12 levels
   redlock-demo list                         all scenarios and locks
 `
 

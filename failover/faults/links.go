@@ -8,7 +8,7 @@ import (
 )
 
 // mayWrite matches a request with a command that a lock could change its key with.
-var mayWrite = regexp.MustCompile(`(?i)\r\n(del|delex|unlink|getdel|getset|getex|set|p?setex|p?expire(at)?|hset|hdel|zadd|zrem|eval(sha)?|fcall|exec)\r\n`)
+var mayWrite = regexp.MustCompile(`(?i)\r\n(del|delex|unlink|getdel|getset|getex|set|m?setnx|p?setex|p?expire(at)?|hset|hdel|zadd|zrem|eval(sha)?|fcall|exec)\r\n`)
 
 func (f Fault) linkEffect() (link.Effect, bool) {
 	effect, ok := map[Kind]link.Effect{

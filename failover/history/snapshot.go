@@ -17,7 +17,8 @@ type NodeState struct {
 	Down    bool   `json:"down,omitempty"` // it did not answer, and the rest is zero
 	Replica bool   `json:"replica,omitempty"`
 
-	Key string `json:"key,omitempty"` // the lock's key, if the node has it
+	Key   string `json:"key,omitempty"` // the lock's key, if the node has it
+	Value string `json:"value,omitempty"`
 	// Owner is what follows the first colon in the key's value. The built-in locks put
 	// the client's name there.
 	Owner    string        `json:"owner,omitempty"`

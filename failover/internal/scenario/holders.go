@@ -76,12 +76,14 @@ var holderCrash = Scenario{
 		turn(s, b)
 	},
 	// The harness cannot see a command arrive on a server that it does not know.
-	DeployedStory: func(s *stage.Stage) {
-		a, b := s.Holder("A"), s.Client("B")
-		begin(s, a)
-		s.Crash(a)
-		turn(s, b)
-	},
+	DeployedStory: crashAtWork,
+}
+
+func crashAtWork(s *stage.Stage) {
+	a, b := s.Holder("A"), s.Client("B")
+	begin(s, a)
+	s.Crash(a)
+	turn(s, b)
 }
 
 var processPause = Scenario{

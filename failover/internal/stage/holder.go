@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
@@ -97,14 +98,25 @@ func (s *Stage) Freeze(w *Worker) (thaw func()) {
 	}
 }
 
-// CrashAfterFirstCommand kills a Holder once its first command has run on a majority.
-// It does not hear of that, so it cannot have got further.
+// CrashAfterFirstCommand kills a Holder once the command that sets its key has run on a majority.
+// It does not hear of that, so it cannot have got further. Commands before that one are answered.
 func (s *Stage) CrashAfterFirstCommand(w *Worker) {
-	held, _ := s.holdLastVotes(w)
+	held, deliver := s.holdLastVotes(w)
 	unheard := s.Used()[len(w.links)-len(held):]
 	w.askInBackground() // it ends with the process
 	arrived := func() bool { return s.countKeepers(lockName, unheard) > 0 }
-	s.Require(s.eventually(arrivalLimit, arrived), "no key with %q in its name appeared", lockName)
+	keyIsSet := s.eventually(arrivalLimit, func() bool {
+		// Replies are looked for first: one that comes after the look at the key may be the grant.
+		answered := slices.ContainsFunc(held, hasReplies)
+		if arrived() {
+			return true
+		}
+		if answered {
+			deliver = s.passReplies(held, deliver)
+		}
+		return false
+	})
+	s.Require(keyIsSet, "no key with %q in its name appeared", lockName)
 	// A lock that asks one by one in another order is waiting already, short of a majority.
 	s.eventually(s.TTL/10, func() bool { return s.countKeepers(lockName, s.Used()) >= len(s.Majority()) })
 	s.record(history.Note, "", w.Name, "sends its first command, which sets the key")

@@ -106,6 +106,31 @@ func holding(links []*link.Link) bool { return slices.ContainsFunc(links, (*link
 
 func hasRequests(l *link.Link) bool { return l.Held(link.Requests) > 0 }
 
+func hasReplies(l *link.Link) bool { return l.Held(link.Replies) > 0 }
+
+// passReplies calls deliver, which ends a hold on the replies of links, and then holds them anew.
+// Requests wait meanwhile, so that no later reply slips through.
+func (s *Stage) passReplies(links []*link.Link, deliver func()) (deliverNext func()) {
+	passRequests := s.inject(faults.Fault{Kind: faults.LateRequests, Links: links})
+	defer passRequests()
+	deliver()
+	s.eventually(arrivalLimit, func() bool { return !slices.ContainsFunc(links, hasReplies) })
+	return s.inject(faults.Fault{Kind: faults.LateReplies, Links: links})
+}
+
+// TryWithLateWrite has w begin an attempt, and holds it back at its first write. finish lets
+// the attempt go on, and returns when it is over.
+func (s *Stage) TryWithLateWrite(w *Worker) (finish func()) {
+	s.announce("hold %s's first write back in the network", w.Name)
+	deliver := s.harm(w, faults.Fault{Kind: faults.LateWrites, Links: w.links}, "asks for the lock, and has its first write held up in the network")
+	answer := w.askInBackground()
+	s.eventually(arrivalLimit, func() bool { return holding(w.links) || len(answer) > 0 })
+	return func() {
+		deliver()
+		w.settle(<-answer)
+	}
+}
+
 // HoldRelease makes w leave under the fault LateRequests or LateWrites, which catches its
 // release on the way to the servers. deliver lets that arrive.
 func (s *Stage) HoldRelease(w *Worker, kind faults.Kind) (deliver func()) {

@@ -96,10 +96,11 @@ func (n *Node) state(ctx context.Context) history.NodeState {
 	}
 	// Whatever else a lock keeps for the name, such as its waiters, has a longer key.
 	key := slices.MinFunc(keys, func(a, b string) int { return len(a) - len(b) })
-	_, owner, _ := strings.Cut(client.Get(ctx, key).Val(), ":") // a key that is no string has none
+	value := client.Get(ctx, key).Val() // a key that is no string has none
+	_, owner, _ := strings.Cut(value, ":")
 	const gone = -2
 	if left, err := client.PTTL(ctx, key).Result(); err == nil && left != gone {
-		state.Key, state.Owner, state.TimeLeft = key, owner, left
+		state.Key, state.Value, state.Owner, state.TimeLeft = key, value, owner, left
 	}
 	return state
 }

@@ -51,7 +51,7 @@ func (skipError) Is(target error) bool { return target == lock.ErrNotInstalled }
 var errNoCluster = errors.New(`not applicable: the driver did not answer init with "cluster":true`)
 
 func (command *Command) open(cfg lock.Config) (lock.Client, error) {
-	p, err := start(command.Line)
+	p, err := start(command.Line, &command.stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (command *Command) open(cfg lock.Config) (lock.Client, error) {
 
 func (c *client) listen() {
 	defer close(c.silent)
-	if err := c.process.read(c.take); !errors.Is(err, errEnded) || !c.dismissed.Load() {
+	if err := c.process.read(c.take); !errors.Is(err, ErrEnded) || !c.dismissed.Load() {
 		c.fail(err)
 	}
 }

@@ -29,6 +29,7 @@ type Command struct {
 
 	patience time.Duration
 	granted  atomic.Bool
+	stderr   tail // of all its drivers
 }
 
 // Contender returns the lock. A driver that breaks the protocol aborts the run through
@@ -40,6 +41,9 @@ func (c *Command) Contender() lock.Contender {
 // HasGranted reports whether any of the command's drivers has ever got a lock. If a run fails
 // before that, no fault has struck yet, and another scenario would fare no better.
 func (c *Command) HasGranted() bool { return c.granted.Load() }
+
+// Stderr returns up to the last n lines that the command's drivers printed there.
+func (c *Command) Stderr(n int) []string { return c.stderr.last(n) }
 
 // Quote makes one word of text, for a shell.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

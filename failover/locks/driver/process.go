@@ -33,7 +33,8 @@ type process struct {
 	swept          chan struct{} // closed once all of its process group is gone
 }
 
-func start(line string) (*process, error) {
+// start also copies the driver's stderr to log.
+func start(line string, log io.Writer) (*process, error) {
 	p := &process{swept: make(chan struct{})}
 	cmd := exec.Command("sh", "-c", line)
 	// With StdoutPipe, the exit would close the pipe under the last lines.
@@ -42,7 +43,7 @@ func start(line string) (*process, error) {
 		return nil, err
 	}
 	defer childEnd.Close()
-	p.stdout, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, childEnd, &p.stderr, exitGrace
+	p.stdout, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, childEnd, io.MultiWriter(&p.stderr, log), exitGrace
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		p.Process, err = proc.Start(cmd)
 	}
@@ -58,7 +59,8 @@ func start(line string) (*process, error) {
 	return p, nil
 }
 
-var errEnded = errors.New("ended before its stdin did")
+// ErrEnded is why a run is aborted whose driver crashed, or could not be started.
+var ErrEnded = errors.New("ended before its stdin did")
 
 // read hands each line to take until that fails or the output ends, and says why it stopped.
 func (p *process) read(take func(line []byte) error) error {
@@ -72,7 +74,7 @@ func (p *process) read(take func(line []byte) error) error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("printed a line of more than %d KiB", maxLineBytes>>10)
 	}
-	return errEnded
+	return ErrEnded
 }
 
 // stop closes stdin, and returns once the driver is gone with all that it started.
@@ -89,7 +91,7 @@ func (p *process) stop() {
 // explain stops the driver, so that its last words are in, and adds them to what it did.
 func (p *process) explain(misdeed error) error {
 	p.stop()
-	if errors.Is(misdeed, errEnded) {
+	if errors.Is(misdeed, ErrEnded) {
 		status := "exit status 0"
 		if exit, ok := errors.AsType[*exec.ExitError](p.Wait()); ok {
 			status = exit.Error()
@@ -113,12 +115,19 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) quote(label string) (quoted string) {
+// last returns up to n lines, fit for a terminal.
+func (t *tail) last(n int) (lines []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	lines := strings.FieldsFunc(string(t.text), func(r rune) bool { return r == '\n' })
-	for _, line := range lines[max(len(lines)-tailLines, 0):] {
-		quoted += "\n  " + label + ": " + shown(line)
+	for line := range strings.FieldsFuncSeq(string(t.text), func(r rune) bool { return r == '\n' }) {
+		lines = append(lines, shown(line))
+	}
+	return lines[max(len(lines)-n, 0):]
+}
+
+func (t *tail) quote(label string) (quoted string) {
+	for _, line := range t.last(tailLines) {
+		quoted += "\n  " + label + ": " + line
 	}
 	return quoted
 }

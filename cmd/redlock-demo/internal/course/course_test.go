@@ -1,0 +1,209 @@
+package course
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"unicode"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/locks/driver"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
+)
+
+// start writes a starter into a new folder, and returns the command that drives it.
+// With solved, the lock from testdata takes the place of the starter's.
+func start(t *testing.T, name string, solved bool) (command string) {
+	t.Helper()
+	testfleet.Backend(t)
+	s := Starters()[slices.IndexFunc(Starters(), func(s Starter) bool { return s.Name == name })]
+	if _, err := exec.LookPath(s.Interpreter); err != nil {
+		t.Skipf("install %s to play its starter", s.Interpreter)
+	}
+	dir := filepath.Join(t.TempDir(), "it's mine")
+	require.NoError(t, s.Write(dir, Chinese))
+	if !solved {
+		return s.Command(dir)
+	}
+	solution, err := os.ReadFile(filepath.Join("testdata", name, s.LockFile))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, s.LockFile), solution, 0o644))
+	if name != "go" {
+		return s.Command(dir)
+	}
+	// This spares each of some fifty clients a start of the go command.
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-o", "lock").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return driver.Quote(filepath.Join(dir, "lock"))
+}
+
+// slots is shared by all tests. Levels mostly wait, so more of them fit at once than t.Parallel would allow.
+var slots = make(chan struct{}, 6)
+
+// plays runs levels side by side, each as a subtest.
+type plays struct {
+	sync.WaitGroup
+	t *testing.T
+}
+
+// expect plays a level, which must end in want, or be passed if that is nil.
+func (p *plays) expect(name, command string, level int, want *mistake) {
+	p.Go(func() {
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		p.t.Run(fmt.Sprintf("%s/level-%d", name, level), func(t *testing.T) {
+			o, err := Levels()[level-1].Play(t.Context(), command, "process")
+			require.NoError(t, err)
+			told := Narrator{Language: English}.Tell(o)
+			require.Equal(t, want == nil, o.Passed(), told)
+			if want == nil {
+				return
+			}
+			assert.Equal(t, want.happened, o.mistake.happened, told)
+			for _, e := range o.run.Events {
+				assert.True(t, hasChinese(inChinese(e, o.round)), "%q is not translated", e.Text)
+			}
+			if o.run.Status == history.Finished {
+				assert.Contains(t, told, "    | ", "what the nodes stored")
+			}
+		})
+	})
+}
+
+func hasChinese(s string) bool {
+	return strings.ContainsFunc(s, func(r rune) bool { return unicode.Is(unicode.Han, r) })
+}
+
+// lessons has, for each level, the mistake that the solution of the level before still makes.
+var lessons = []*mistake{
+	&exclude.rounds[0].mistakes[0], &expire.rounds[0].mistakes[0], &setAndExpire.rounds[0].mistakes[0],
+	&releaseOwn.rounds[0].mistakes[0], &releaseInOneStep.rounds[0].mistakes[0], &countTime.rounds[0].mistakes[0],
+	&renew.rounds[0].mistakes[1], &renewOwn.rounds[0].mistakes[0], &majority.rounds[0].mistakes[1],
+	&cleanUp.rounds[0].mistakes[1], &restart.rounds[0].mistakes[0], &fencing.rounds[0].mistakes[0],
+}
+
+// COURSE_FULL=1 also puts each solution through all the levels before its own.
+func TestEachSolutionPassesItsLevelAndFailsTheNext(t *testing.T) {
+	t.Parallel()
+	solutions := start(t, "python", true)
+	p := plays{t: t}
+	defer p.Wait()
+	for solved := 1; solved < len(Levels()); solved++ {
+		class, from := fmt.Sprint("Level", solved), solved
+		if os.Getenv("COURSE_FULL") != "" {
+			from = 1
+		}
+		for level := from; level <= solved; level++ {
+			p.expect(class, solutions+" "+class, level, nil)
+		}
+		p.expect(class, solutions+" "+class, solved+1, lessons[solved])
+	}
+}
+
+func TestStarterFailsTheFirstLevelAndItsFullSolutionNone(t *testing.T) {
+	t.Parallel()
+	for _, s := range Starters() {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			p := plays{t: t}
+			defer p.Wait()
+			p.expect("starter", start(t, s.Name, false), 1, lessons[0])
+			solution := start(t, s.Name, true)
+			for _, l := range slices.Backward(Levels()) { // the slowest first
+				p.expect("solution", solution, l.Number, nil)
+			}
+		})
+	}
+}
+
+func TestOtherLocksGetTheirOwnHints(t *testing.T) {
+	t.Parallel()
+	locks := start(t, "python", true)
+	p := plays{t: t}
+	defer p.Wait()
+	for _, c := range []struct {
+		class string
+		level int
+		want  *mistake
+	}{
+		{"NeverReleases", 1, &exclude.rounds[0].mistakes[1]},
+		{"LooksThenSets", 1, &exclude.rounds[1].mistakes[0]},
+		{"ReadsFirst", 3, nil},
+		{"ReadsFirstThenExpires", 3, &setAndExpire.rounds[0].mistakes[0]},
+		{"TwoIsEnough", 9, &tooFewVotes},
+		{"HighestCount", 12, &fencing.rounds[1].mistakes[0]},
+		{"ReturnsTrue", 1, &neverStarted},
+		{"MistypesACommand", 1, &crashed},
+	} {
+		p.expect(c.class, locks+" "+c.class, c.level, c.want)
+	}
+}
+
+func TestACrashShowsWhatTheLockPrinted(t *testing.T) {
+	t.Parallel()
+	o, err := Levels()[0].Play(t.Context(), start(t, "python", true)+" MistypesACommand", "process")
+	require.NoError(t, err)
+
+	told := Narrator{Language: English}.Tell(o)
+	assert.Contains(t, told, "Redis refused ('DELETE'")
+	assert.Contains(t, told, "lock.py")
+	assert.NotContains(t, told, "driver")
+}
+
+func TestEveryLevelSpeaksBothLanguages(t *testing.T) {
+	var all []text
+	mistakes := []mistake{noWorkDone, neverStarted, crashed, neverGranted, noVerdict}
+	for _, l := range Levels() {
+		all = append(all, l.title)
+		for _, r := range l.rounds {
+			all, mistakes = append(all, r.story), append(mistakes, r.mistakes...)
+		}
+	}
+	for _, m := range mistakes {
+		all = append(all, m.happened, m.hint)
+	}
+	for _, said := range all {
+		assert.True(t, said.en != "" && !hasChinese(said.en) && hasChinese(said.zh), "%q", said)
+	}
+}
+
+func TestAStarterOverwritesNothing(t *testing.T) {
+	for _, s := range Starters() {
+		dir := t.TempDir()
+		require.NoError(t, s.Write(dir, English))
+		path := filepath.Join(dir, s.LockFile)
+		written, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.False(t, hasChinese(string(written)))
+
+		require.NoError(t, os.WriteFile(path, []byte("an hour's work"), 0o644))
+		require.ErrorContains(t, s.Write(dir, English), "name another folder")
+		kept, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, "an hour's work", string(kept))
+	}
+}
+
+func TestTheManualListsTheLevelsAndTheGuideLinksThem(t *testing.T) {
+	read := func(name string) string {
+		page, err := os.ReadFile(filepath.Join("../../../../docs", name))
+		require.NoError(t, err)
+		return string(page)
+	}
+	for _, l := range Levels() {
+		assert.Contains(t, read("course.md"), fmt.Sprintf("\n| %d | `%s` | %d | ", l.Number, l.Name, l.Nodes))
+		for _, guide := range []string{"interview.md", "interview.zh-CN.md"} {
+			_, question, _ := strings.Cut(read(guide), fmt.Sprintf("\n### Q%d.", l.Question))
+			question, _, _ = strings.Cut(question, "\n### ")
+			assert.Contains(t, question, "[`"+l.Name+"`](course.md#the-levels)", "%s, Q%d", guide, l.Question)
+		}
+	}
+}

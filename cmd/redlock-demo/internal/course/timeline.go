@@ -1,0 +1,129 @@
+package course
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/report"
+)
+
+// timeline lists the events of the failed run. Between them, it shows what the nodes store
+// whenever that has changed.
+func (n Narrator) timeline(o Outcome) string {
+	var b strings.Builder
+	events := o.run.Events
+	tellUntil := func(at time.Duration) {
+		for ; len(events) > 0 && events[0].At <= at; events = events[1:] {
+			b.WriteString(n.event(events[0], o.round))
+		}
+	}
+	var shown []history.NodeState
+	for _, s := range o.run.Snapshots {
+		tellUntil(s.At)
+		if !slices.EqualFunc(s.Nodes, shown, storeTheSame) {
+			b.WriteString(n.stores(s))
+			shown = s.Nodes
+		}
+	}
+	tellUntil(o.run.Duration)
+	return b.String()
+}
+
+// storeTheSame disregards the time that a key has left, which always changes.
+func storeTheSame(a, b history.NodeState) bool {
+	return a.Down == b.Down && a.Key == b.Key && a.Value == b.Value && (a.TimeLeft < 0) == (b.TimeLeft < 0)
+}
+
+func stamp(at time.Duration) string { return fmt.Sprintf("%7d ms  ", at.Milliseconds()) }
+
+func (n Narrator) event(e history.Event, r round) string {
+	says := n.Language.say(text{e.Text, inChinese(e, r)})
+	if e.Kind == history.Acquired && e.ValidUntil > 0 {
+		says += n.Language.sayf(text{", and may work until %d ms", "，可以干到 %d ms"}, e.ValidUntil.Milliseconds())
+	}
+	if e.Kind == history.Acquired && e.Token > 0 {
+		says += n.Language.sayf(text{", with token %d", "，token 是 %d"}, e.Token)
+	}
+	line := report.Wrap(stamp(e.At), n.lane(e.Lane)+" "+says)
+	if e.Kind == history.Fault || e.Kind == history.Repair {
+		return n.Palette.Warn(strings.TrimSuffix(line, "\n")) + "\n"
+	}
+	return line
+}
+
+var chineseLanes = strings.NewReplacer("node", "节点", "master", "节点")
+
+func (n Narrator) lane(name string) string {
+	return n.Language.say(text{strings.Replace(name, "master", "the node", 1), chineseLanes.Replace(name)})
+}
+
+func (n Narrator) stores(s history.Snapshot) string {
+	var b strings.Builder
+	for _, node := range s.Nodes {
+		b.WriteString(n.Palette.Dim(stamp(s.At)+"    | "+n.lane(node.Node)+": "+n.stored(node)) + "\n")
+	}
+	return b.String()
+}
+
+func (n Narrator) stored(node history.NodeState) string {
+	entry := history.Printable(fmt.Sprintf("%.20s = %.8q", node.Key, node.Value))
+	switch {
+	case node.Down:
+		return n.Language.say(text{"down", "已宕机"})
+	case node.Key == "":
+		return n.Language.say(text{"no key", "没有 key"})
+	case node.TimeLeft < 0:
+		return n.Language.sayf(text{"%s, never expires", "%s，永不过期"}, entry)
+	}
+	return n.Language.sayf(text{"%s, expires in %d ms", "%s，%d ms 后过期"}, entry, node.TimeLeft.Milliseconds())
+}
+
+var (
+	chineseEvents = map[history.Kind]string{
+		history.Acquired: "加锁成功",
+		history.Refused:  "加锁被拒绝",
+		history.GaveUp:   "一直加不上锁，只好放弃",
+		history.Renewed:  "续期成功",
+		history.Left:     "离开临界区",
+		history.Lost:     "得知租约已经结束，停手",
+		history.Fenced:   "的 token 太旧，被计数器拒绝",
+	}
+	chineseFaults = map[faults.Kind]string{
+		faults.Kill:         "被 kill -9",
+		faults.ProcessKill:  "被 kill -9，没有解锁",
+		faults.ProcessPause: "在检查之后、写入之前被冻住",
+		faults.Restart:      "崩溃重启，数据清空",
+		faults.DeleteKeys:   "上的 key 被删除",
+		faults.LateRequests: "的解锁请求堵在网络上",
+		faults.LateWrites:   "的写命令堵在网络上",
+		faults.LateReplies:  "来加锁，回复被耽搁在路上",
+		faults.SlowWork:     "开始一项要跑两个 TTL 的业务",
+		faults.Unreachable:  "连不上部分节点",
+	}
+	chineseRepairs = map[faults.Kind]string{
+		faults.ProcessPause: "醒来，从原处继续",
+		faults.LateRequests: "的解锁请求终于送达",
+		faults.LateWrites:   "被堵住的写命令终于送达",
+	}
+)
+
+func inChinese(e history.Event, r round) string {
+	switch e.Kind {
+	case history.Read:
+		return fmt.Sprintf("读到计数器 = %d", e.Value)
+	case history.Write:
+		return fmt.Sprintf("写入计数器 = %d", e.Value)
+	case history.Note:
+		return cmp.Or(r.note, e.Text)
+	case history.Fault:
+		return cmp.Or(chineseFaults[e.Cause], e.Text)
+	case history.Repair:
+		return cmp.Or(chineseRepairs[e.Cause], e.Text)
+	}
+	return cmp.Or(chineseEvents[e.Kind], e.Text)
+}
