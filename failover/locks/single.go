@@ -51,7 +51,11 @@ func setThenExpire(ctx context.Context, c claim) (bool, error) {
 }
 
 func setWithExpiry(ctx context.Context, c claim) (bool, error) {
-	return c.master.SetNX(ctx, c.key, c.value, c.ttl).Result()
+	err := c.master.Do(ctx, "SET", c.key, c.value, "NX", "PX", c.ttl.Milliseconds()).Err()
+	if errors.Is(err, redis.Nil) { // the key exists
+		return false, nil
+	}
+	return err == nil, err
 }
 
 var errNotReplicated = errors.New("no replica acknowledged the lock")

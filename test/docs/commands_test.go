@@ -31,7 +31,7 @@ import (
 // of the manual, and the harness's own tests hold both of those to real runs.
 
 // checkedPages are those whose commands carry claims. On the reference pages, comments are free text.
-var checkedPages = []string{"README.md", englishGuide, chineseGuide, "docs/guarantees.md"}
+var checkedPages = []string{englishReadme, chineseReadme, englishGuide, chineseGuide, "docs/guarantees.md"}
 
 func TestQuotedCommandsAreValidAndTheirClaimsExpected(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), program)

@@ -70,7 +70,7 @@ func TestLinksResolve(t *testing.T) {
 	paths, err := fs.Glob(repo, "docs/*.md")
 	require.NoError(t, err)
 	require.Contains(t, paths, englishGuide)
-	for _, name := range append(paths, "README.md") {
+	for _, name := range append(paths, englishReadme, chineseReadme) {
 		p := readPage(t, name)
 		for _, link := range p.links() {
 			assert.NoError(t, p.follow(repo, link), "%s links to %s", name, link)

@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	root         = "../.."
-	program      = "redlock-demo"
-	englishGuide = "docs/interview.md"
-	chineseGuide = "docs/interview.zh-CN.md"
+	root          = "../.."
+	program       = "redlock-demo"
+	englishReadme = "README.md"
+	chineseReadme = "README.zh-CN.md"
+	englishGuide  = "docs/interview.md"
+	chineseGuide  = "docs/interview.zh-CN.md"
 )
 
 // page is a Markdown file. prose and shell each have as many lines as the file,

@@ -87,17 +87,18 @@ func crashAtWork(s *stage.Stage) {
 }
 
 var processPause = Scenario{
-	Name:          "process-pause",
-	Summary:       "the holder is frozen past the TTL, just before its write",
-	Danger:        "No lease can stop a holder that is paused after its last check.",
-	Defence:       "Only the resource can save the data, by refusing a token lower than one it has seen.",
-	Setup:         stage.Setup{TTL: shortTTL},
-	Expect:        expect{corrupting, corrupting, corrupting, corrupting, fencedOff},
-	Story:         pauseBeforeWrite,
-	DeployedStory: pauseBeforeWrite,
+	Name:    "process-pause",
+	Summary: "the holder is frozen past the TTL, just before its write",
+	Danger:  "No lease can stop a holder that is paused after its last check.",
+	Defence: "Only the resource can save the data, by refusing a token lower than one it has seen.",
+	Setup:   stage.Setup{TTL: shortTTL},
+	Expect:  expect{corrupting, corrupting, corrupting, corrupting, fencedOff},
+	// A holder that was fenced off knows that its update failed, and makes it again.
+	Story:         func(s *stage.Stage) { turn(s, pauseBeforeWrite(s)) },
+	DeployedStory: func(s *stage.Stage) { pauseBeforeWrite(s) },
 }
 
-func pauseBeforeWrite(s *stage.Stage) {
+func pauseBeforeWrite(s *stage.Stage) (paused *stage.Worker) {
 	a, b := s.Holder("A"), s.Client("B")
 	a.Take()
 	a.Read()
@@ -107,4 +108,5 @@ func pauseBeforeWrite(s *stage.Stage) {
 	thaw()
 	a.Write()
 	finish(s, a, b)
+	return a
 }

@@ -203,7 +203,7 @@ func TestTheManualListsTheLevelsAndTheGuideLinksThem(t *testing.T) {
 		for _, guide := range []string{"interview.md", "interview.zh-CN.md"} {
 			_, question, _ := strings.Cut(read(guide), fmt.Sprintf("\n### Q%d.", l.Question))
 			question, _, _ = strings.Cut(question, "\n### ")
-			assert.Contains(t, question, "[`"+l.Name+"`](course.md#the-levels)", "%s, Q%d", guide, l.Question)
+			assert.True(t, strings.Contains(question, "[`"+l.Name+"`](course.md#the-levels)"), "Q%d of %s has no link to %s", l.Question, guide, l.Name)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover"
@@ -199,20 +198,15 @@ func (v view) counter() box {
 	return b
 }
 
-// token leaves out the leading digits that all tokens of the run share, which keeps their order.
+// token numbers the run's tokens from 1, in their order, which is all that matters about them.
 func (v view) token(token int64) text {
-	const leastDigits = 4
-	digits := number(token).EN
-	shared := digits[:max(0, len(digits)-leastDigits)]
+	rank := int64(1)
 	for _, s := range v.Sections {
-		for other := number(s.Token).EN; !strings.HasPrefix(other, shared); {
-			shared = shared[:len(shared)-1]
+		if s.Token < token {
+			rank++
 		}
 	}
-	if shared == "" {
-		return verbatim(digits)
-	}
-	return verbatim("…" + digits[len(shared):])
+	return number(rank)
 }
 
 func (v view) track(client string) track {

@@ -20,6 +20,8 @@ type lesson struct {
 	Title        text
 	Intro, Moral text
 	Scenes       []scene
+	// Answers are what the reader can choose from. The run decides which is right.
+	Answers []answer
 	// AboutTokens brings the fencing tokens forward. Earlier lessons have not explained them.
 	AboutTokens bool
 }
@@ -80,7 +82,13 @@ func (m moment) find(r failover.Result) int {
 	return next
 }
 
-// An outcome is a verdict with what became of the data, and an answer to a question.
+// An answer is one way in which the reader may think that a lesson ends.
+type answer struct {
+	ID   string // of the outcome that would make it right
+	Says text
+}
+
+// An outcome is a verdict with what became of the data.
 type outcome struct {
 	ID   string
 	Says text

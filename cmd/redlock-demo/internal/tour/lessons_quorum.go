@@ -15,6 +15,11 @@ var quorum = lesson{
 		"Any two majorities share a node, and a node keeps one key at a time. So five nodes can lose two and still admit one holder only.",
 		"任意两个多数派必有交集，而一个节点同一时刻只存一个 key。所以五个节点坏两个，锁照样可用，也照样互斥。",
 	},
+	Answers: []answer{
+		{"unavailable", text{"Without all five nodes, nobody gets the lock", "五个节点不齐，谁也加不上锁"}},
+		{"corrupted", text{"A and B split the nodes that are left, and both go in", "A、B 瓜分剩下的节点，都进了临界区"}},
+		{"exclusive", text{"Three votes are enough, and only one client can have them", "三票就够，而且只有一个客户端拿得到"}},
+	},
 	Scenes: []scene{{
 		Title: text{"A takes the lock while all is well", "一切正常时，A 加锁"}, Pictured: true,
 		Question: text{"After A's release, nodes 1 and 2 die. Then A and B both want the lock. How does it end?", "A 解锁后，节点 1 和 2 宕机，接着 A、B 都来加锁。结果会怎样？"},
@@ -57,6 +62,11 @@ var validity = lesson{
 	Moral: text{
 		"Count from before you asked: validity = TTL − time spent − an allowance for drift. If nothing is left, the votes are worth nothing.",
 		"要从发请求之前算起：有效期 = TTL − 加锁耗时 − 漂移余量。一点不剩的话，票再多也不算数。",
+	},
+	Answers: []answer{
+		{"exclusive", text{"A turns the late votes down, and B works alone", "A 不认这些迟到的票，B 独自干活"}},
+		{"corrupted", text{"A trusts its five votes, and works beside B", "A 相信自己的五票，和 B 同时干活"}},
+		{"stuck", text{"A's keys are left behind, and keep B out for good", "A 的 key 留了下来，B 永远进不去"}},
 	},
 	Scenes: []scene{{
 		Title:    text{"The lock is free", "锁还空着"},
@@ -101,6 +111,11 @@ var restart = lesson{
 		"A node that may have forgotten a key must not vote until that key would have expired. quorumlock notices the restart and enforces the wait.",
 		"可能丢过 key 的节点，要等那些 key 本该过期之后才能再投票。quorumlock 会自己发现重启，并强制等够这段时间。",
 	},
+	Answers: []answer{
+		{"exclusive", text{"Nodes 2 and 3 still have A's key, so B is refused", "节点 2、3 上还有 A 的 key，B 被拒绝"}},
+		{"corrupted", text{"B finds three free nodes, and an update is lost", "B 凑齐三个空闲节点，丢失一次更新"}},
+		{"two-holders", text{"B gets in, but node 1 warns A before its write", "B 进来了，但节点 1 会在 A 写入前通知它"}},
+	},
 	Scenes: []scene{{
 		Title: bareMajority, Pictured: true,
 		Question: text{"Node 1 is about to crash and come back empty. Then B asks all five. How does it end?", "节点 1 马上崩溃，重启后数据全无。随后 B 向五个节点加锁。结果会怎样？"},
@@ -137,6 +152,11 @@ var clockJump = lesson{
 	Moral: text{
 		"Plain Redlock trusts each node's clock. quorumlock also notes each vote in a ledger that never expires, and frees it only when a second clock agrees.",
 		"标准 Redlock 完全信任每个节点的时钟。quorumlock 还把每一票记在不会过期的账本里，要等另一个时钟也确认到期，才会放行。",
+	},
+	Answers: []answer{
+		{"corrupted", text{"Node 1 drops A's key and votes for B, and an update is lost", "节点 1 丢掉 A 的 key，改投 B，丢失一次更新"}},
+		{"exclusive", text{"Nothing changes: a TTL does not depend on the time of day", "没有影响：TTL 和系统时间无关"}},
+		{"unavailable", text{"The nodes disagree on the time, and stop voting", "各节点时间对不上，全都停止投票"}},
 	},
 	Scenes: []scene{{
 		Title:    bareMajority,
@@ -175,13 +195,18 @@ var fencing = lesson{
 		"No lock can stop a holder that pauses after its last check, not even etcd's or ZooKeeper's. Only the resource can, by refusing an old token.",
 		"最后一次检查之后才发生的停顿，什么锁都防不住，etcd 和 ZooKeeper 也一样。只有资源方拒绝旧 token，才拦得住。",
 	},
+	Answers: []answer{
+		{"exclusive", text{"A's watchdog renews the keys, and B stays out", "A 的看门狗还在续期，B 进不来"}},
+		{"two-holders", text{"B gets in, and A notices that before it writes", "B 进来了，A 在写入之前会察觉"}},
+		{"corrupted", text{"B gets in, and then A overwrites B's update", "B 进来了，随后 A 覆盖了 B 的更新"}},
+	},
 	Scenes: []scene{{
 		Title: text{"A checks its lease", "A 确认租约"}, Pictured: true,
 		Question: text{"A is about to freeze for longer than the TTL, as in a long GC pause. B keeps asking. How does it end?", "A 马上要停顿超过一个 TTL，好比一次漫长的 Full GC；B 一直在重试。结果会怎样？"},
 		Shows:    [2]string{"..... A 0", "..... A 0"},
 		Sides: [2]shot{
 			{before("A", history.Fault), text{"A has read the counter and found its lease valid. Its next step is the write.", "A 读了计数器，确认租约有效，下一步就是写入。"}},
-			{before("A", history.Fault), text{"The same, but this lease has a token, a number that rises with every grant. A's read has left it with the counter.", "这边多了一个 token，也就是每次加锁都递增的编号。A 读的时候已经把它登记到计数器上。"}},
+			{before("A", history.Fault), text{"The same, but this lease has a token, a number that rises with every grant. A's read has left it with the counter. (Real tokens are long; this page numbers them from 1.)", "这边多了一个 token，也就是每次加锁都递增的编号。A 读的时候已经把它登记到计数器上。（真实的 token 很长，本页按顺序从 1 编号。）"}},
 		},
 	}, {
 		Title: text{"A freezes, and its keys run out", "A 停顿，key 到期"},
@@ -201,6 +226,13 @@ var fencing = lesson{
 		Title: text{"A wakes up and writes", "A 醒来，接着写"}, Pictured: true,
 		Shows: [2]string{"[B-]{5} AB 1", "[B-]{5} AB 1"},
 		Sides: [2]shot{{after("A", history.Write), bothWroteOne}, {after("A", history.Fenced), fencedOff}},
+	}, {
+		Title: bothFinish, Pictured: true,
+		Shows: [2]string{".....  1", ".....  2"},
+		Sides: [2]shot{
+			{theEnd, text{"A believes that it has succeeded, so nobody repairs the loss. After two updates, the counter says 1.", "A 以为自己成功了，丢掉的更新没有人会补。加了两次，计数器却只有 1。"}},
+			{theEnd, text{"A took the lock again, read 1 and wrote 2. After two updates, the counter says 2.", "A 重新加锁，读到 1，写入 2。加了两次，计数器正好是 2。"}},
+		},
 	}},
 }
 

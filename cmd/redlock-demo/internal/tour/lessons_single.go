@@ -15,6 +15,11 @@ var noExpiry = lesson{
 		"Create the key and its expiry in one command. The price is that the lock is a lease, which can end without its holder's consent.",
 		"加锁和设置过期时间必须是同一条命令。代价是锁从此成了租约：到期就失效，不会跟持有者商量。",
 	},
+	Answers: []answer{
+		{"exclusive", text{"Redis sees A's connection close and frees the key, so B gets in", "Redis 发现 A 断开了连接，删掉 key，B 顺利加锁"}},
+		{"stuck", text{"The key stays for good, and B never gets in", "key 一直留着，B 永远加不上锁"}},
+		{"corrupted", text{"B's SETNX overwrites the key, and an update is lost", "B 的 SETNX 覆盖了 key，丢失一次更新"}},
+	},
 	Scenes: []scene{{
 		Title:    text{"A sends its first command", "A 发出第一条命令"},
 		Question: text{"A's process is about to be killed, and B wants the lock next. How does it end?", "A 的进程马上要被杀掉，接着 B 来加锁。结果会怎样？"},
@@ -50,6 +55,11 @@ var lateRelease = lesson{
 	Moral: text{
 		"Store a value that only you know, and delete the key only if it still has that value. Compare and delete in one Lua script.",
 		"value 存一个只有自己知道的随机值，确认没变才删。比较和删除要放进同一个 Lua 脚本。",
+	},
+	Answers: []answer{
+		{"corrupted", text{"The DEL removes B's key, and C gets in beside B", "DEL 删掉了 B 的 key，C 和 B 同时进入"}},
+		{"exclusive", text{"Redis ignores the DEL, since the key is not A's", "key 已经不是 A 的，Redis 会忽略这条 DEL"}},
+		{"stuck", text{"The DEL removes only the expiry, and C waits for good", "DEL 只清掉了过期时间，C 永远等下去"}},
 	},
 	Scenes: []scene{{
 		Title: text{"A finishes in time", "A 按时做完"},
@@ -101,6 +111,11 @@ var renewal = lesson{
 		"Renew the key while the holder lives, and stop the work if renewal fails. A unique value protects the next holder's key, not its work.",
 		"持有者活着就续期，续不上就停手。唯一的 value 只能保住别人的 key，拦不住两边同时干活。",
 	},
+	Answers: []answer{
+		{"exclusive", text{"A's unique value keeps B out until A is done", "A 的 value 是唯一的，A 做完之前 B 进不来"}},
+		{"two-holders", text{"B gets in, but Redis refuses A's late write", "B 进来了，但 Redis 会拒绝 A 迟到的写入"}},
+		{"corrupted", text{"B gets in, and both write the same number", "B 进来了，两边写入同一个数"}},
+	},
 	Scenes: []scene{{
 		Title:    text{"A takes the lock", "A 拿到锁"},
 		Question: text{"A's work is going to take two TTLs, while B keeps asking. How does it end?", "A 的业务要跑两个 TTL，B 一直在重试。结果会怎样？"},
@@ -140,6 +155,11 @@ var masterFailover = lesson{
 	Moral: text{
 		"A replica brings the service back, but not the last writes. A lock survives only if a majority of independent nodes had it before the client went in.",
 		"从节点恢复的是服务，不是最后那几条写入。客户端进临界区之前，锁已经写到过半的独立节点上，才经得起切换。",
+	},
+	Answers: []answer{
+		{"exclusive", text{"The replica has A's key, and refuses B", "从节点上有 A 的 key，B 被拒绝"}},
+		{"corrupted", text{"The replica grants the lock again, and an update is lost", "从节点把锁又发了一次，丢失一次更新"}},
+		{"unavailable", text{"The replica knows that it is behind, and grants nothing", "从节点知道自己落后了，不给任何人加锁"}},
 	},
 	Scenes: []scene{{
 		Title: text{"A takes the lock", "A 拿到锁"}, Pictured: true,

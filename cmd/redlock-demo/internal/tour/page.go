@@ -10,9 +10,8 @@ import (
 var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"text":     func(en, zh string) text { return text{en, zh} },
-	"ordinal":  func(index int) int { return index + 1 },
-	"outcomes": func() []outcome { return outcomes },
+	"text":    func(en, zh string) text { return text{en, zh} },
+	"ordinal": func(index int) int { return index + 1 },
 }).ParseFS(files, "templates/*"))
 
 // WriteHTML writes the page. It holds every scene in both languages, and its script

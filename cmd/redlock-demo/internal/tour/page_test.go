@@ -101,17 +101,18 @@ func (l played) scene(step, side int) []text {
 
 // study steps through a lesson, and answers its question rightly or wrongly.
 func (r *reader) study(l played, rightly bool) {
-	choice := slices.Index(outcomes, l.Takes[0].Outcome)
+	choice := slices.IndexFunc(l.Answers, func(a answer) bool { return a.ID == l.Takes[0].Outcome.ID })
+	require.GreaterOrEqual(r.t, choice, 0, "%s offers no right answer", l.ID)
 	praise, blame := text{"You were right.", "你答对了。"}, text{"Not what you expected.", "和你想的不一样。"}
 	if !rightly {
-		choice, praise, blame = (choice+1)%len(outcomes), blame, praise
+		choice, praise, blame = (choice+1)%len(l.Answers), blame, praise
 	}
 	answered := false
 	for step, s := range l.Scenes {
 		if s.Question != (text{}) {
 			r.next() // which must not lead past the question
 			r.expect(append(l.scene(step, 0), s.Question), s.Sides[1].Say, l.Moral)
-			r.use(fmt.Sprint(choice+1), fmt.Sprintf("button[value=%s]", outcomes[choice].ID))
+			r.use(fmt.Sprint(choice+1), fmt.Sprintf("button[value=%s]", l.Answers[choice].ID))
 			answered = true
 		}
 		switch {

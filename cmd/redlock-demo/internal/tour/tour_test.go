@@ -3,6 +3,7 @@ package tour
 import (
 	"context"
 	"encoding/xml"
+	"html"
 	"io"
 	"os"
 	"path/filepath"
@@ -53,7 +54,7 @@ func TestTheBoxesShowWhatWasRecorded(t *testing.T) {
 			frames[l.ID+" "+l.Locks[side]] = take.Frames
 		}
 	}
-	const clock, left, token = `clock \d\d:\d\d:\d\d`, `\d+\.\d+ s left`, `token …\d+`
+	const clock, left, token = `clock \d\d:\d\d:\d\d`, `\d+\.\d+ s left`, `token \d`
 	for want, b := range map[string]box{
 		"master | A's key | orders | never expires | " + clock:                       frames["expiry naive"][2].Nodes[0],
 		"node 1 | B's key | orders | " + left + " | " + clock + " | restarted empty": frames["restart redsync"][2].Nodes[0],
@@ -62,6 +63,7 @@ func TestTheBoxesShowWhatWasRecorded(t *testing.T) {
 		`B | holds the lock | yes from 1, 4, 5 | taken on 2, 3 | TTL 30000 − spent \d+ − drift 300 = \d+ ms valid | lease: ` + left + " | read 0": frames["restart redsync"][2].Clients[1],
 		"A | holds the lock | .* | " + token + " | read 0 | refused: old token":                                                                   frames["fencing redlock"][3].Clients[0],
 		"counter | 1 | saw " + token:                      frames["fencing redlock"][3].Counter,
+		"counter | 2 | saw token 3":                       frames["fencing redlock"][4].Counter,
 		"counter | 1 | saw no token | B's update is lost": frames["fencing redsync"][3].Counter,
 	} {
 		assert.Regexp(t, "^"+strings.ReplaceAll(want, "|", `\|`)+"$", summary(b))
@@ -163,9 +165,28 @@ func TestARunIsPlayedAgainForASceneButNotForAVerdict(t *testing.T) {
 	assert.ErrorContains(t, record(slices.Repeat([]failover.Result{oneGrant("B")}, maxTakes)...), `no scene "A sends its first command"`)
 }
 
-func TestShortenedTokensKeepTheirOrder(t *testing.T) {
+func TestTokensAreNumberedInTheirOwnOrder(t *testing.T) {
 	v := view{}
-	v.Sections = []history.Section{{Token: 1798349999999990}, {Token: 1798350000000012}}
-	assert.Equal(t, "…49999999990", v.token(v.Sections[0].Token).EN)
-	assert.Equal(t, "…50000000012", v.token(v.Sections[1].Token).EN)
+	v.Sections = []history.Section{{Token: 1798350000000012}, {Token: 1798349999999990}}
+	assert.Equal(t, "2", v.token(v.Sections[0].Token).EN)
+	assert.Equal(t, "1", v.token(v.Sections[1].Token).EN)
+}
+
+func TestTheBuiltCopyHasEveryLessonAsItStands(t *testing.T) {
+	built, err := os.ReadFile("../../../../docs/tour.html")
+	require.NoError(t, err)
+	page := html.UnescapeString(string(built))
+	for _, l := range lessons() {
+		all := []text{l.Title, l.Intro, l.Moral}
+		for _, a := range l.Answers {
+			all = append(all, a.Says)
+		}
+		for _, s := range l.Scenes {
+			all = append(all, s.Title, s.Question, s.Sides[0].Say, s.Sides[1].Say)
+		}
+		for _, said := range all {
+			assert.True(t, strings.Contains(page, said.EN) && strings.Contains(page, said.ZH),
+				"it lacks %q; build it with: redlock-demo tour --html docs/tour.html", said.EN)
+		}
+	}
 }
