@@ -36,13 +36,18 @@ func start(t *testing.T, name string, solved bool) (command string) {
 	solution, err := os.ReadFile(filepath.Join("testdata", name, s.LockFile))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, s.LockFile), solution, 0o644))
-	if name != "go" {
-		return s.Command(dir)
+	// Some fifty clients start this, so it is worth sparing each the go command, or a version manager's script.
+	switch name {
+	case "go":
+		out, err := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-o", "lock").CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return driver.Quote(filepath.Join(dir, "lock"))
+	case "python":
+		python, err := exec.CommandContext(t.Context(), s.Interpreter, "-c", "import sys; print(sys.executable, end='')").Output()
+		require.NoError(t, err)
+		s.Interpreter = driver.Quote(string(python)) + " -S"
 	}
-	// This spares each of some fifty clients a start of the go command.
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-o", "lock").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return driver.Quote(filepath.Join(dir, "lock"))
+	return s.Command(dir)
 }
 
 // slots is shared by all tests. Levels mostly wait, so more of them fit at once than t.Parallel would allow.

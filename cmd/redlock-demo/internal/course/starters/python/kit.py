@@ -1,6 +1,6 @@
 """Connects lock.py to `redlock-demo learn`. No level needs a change here."""
 import json
-import secrets
+import os
 import select
 import socket
 import sys
@@ -17,7 +17,7 @@ def now_ms():
 
 
 def random_value():
-    return secrets.token_hex(16)
+    return os.urandom(16).hex()
 
 
 class RedisError(Exception):
