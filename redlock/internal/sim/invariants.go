@@ -66,7 +66,9 @@ func (w *world) checkUsedUp(sender *job) {
 	accepts := func(n *node) bool {
 		e, ok := n.entry(n.space.Meta(), n.space.Meta()+":revoked:"+script.Digest(sender.value)+":"+key)
 		revoked := ok && (n.server.clock.reads(e.ends+1) >= sender.end || n.jumpedAt > longAgo)
-		return !revoked && n.changes == sender.changesAtHandOver[n.index]
+		// A new master has none of what the old one was told, but stays out until the sender's votes are over.
+		replaced := w.hadOldMaster && w.earliestVote(sender, n) >= sender.validUntil
+		return !revoked && !replaced && n.changes == sender.changesAtHandOver[n.index]
 	}
 	if w.isQuorum(accepts) && !w.excused(sender) {
 		w.violate(HandOver, "the handle of %s is used, but a quorum would not refuse it until %s", sender, millis(sender.end))
