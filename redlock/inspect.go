@@ -61,6 +61,9 @@ func (l *Locker) Inspect(ctx context.Context, name string) (Status, error) {
 	if err := checkName(name); err != nil {
 		return Status{}, err
 	}
+	if ctx.Err() != nil {
+		return Status{}, contextError(ctx)
+	}
 	lock, permits := l.newCall(ctx, name, 0), l.newCall(ctx, name, 0)
 	l.driver.Do(func(core *protocol.Core, now protocol.Now) {
 		core.Inspect(now, lock.core(), l.prefix+name)
