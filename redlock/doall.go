@@ -60,7 +60,7 @@ func (l *Locker) DoAll(ctx context.Context, names []string, fn func(context.Cont
 	}
 
 	c := l.newCall(ctx, names[0], o.TTL)
-	err = l.runCall(ctx, c, func(core *protocol.Core, now protocol.Now) {
+	err = l.runCall(inner, c, func(core *protocol.Core, now protocol.Now) {
 		core.AcquireAll(now, c.core(), keys, waitsFrom, o.LeaseOptions)
 	})
 	if c.WouldDeadlock {

@@ -54,6 +54,19 @@ func TestTheJobDoesNotOutliveTheLeaseOfAFrozenRun(t *testing.T) {
 	p.finish().requireExit(t, exitLost)
 }
 
+// The keeper passes the job's signals on, and a frozen run reads none of them.
+func TestTheJobDoesNotOutliveAFrozenRunThatItFloodsWithSignals(t *testing.T) {
+	u := newUser(t, 1)
+	p := u.script(`echo $$ >job; until [ -e go ]; do sleep 0.02; done; while kill -WINCH $PPID; do sleep 0.001; done`, "--ttl", "4s")
+	job := u.pidIn("job")
+	require.NoError(t, syscall.Kill(-p.Process.Pid, syscall.SIGSTOP))
+	u.write("go", "")
+	u.acquire("job")
+	assertDead(t, []int{job})
+	require.NoError(t, p.Process.Signal(syscall.SIGCONT))
+	p.finish().requireExit(t, exitLost)
+}
+
 func TestAShortFreezeOfRunHarmsNoJob(t *testing.T) {
 	u := newUser(t, 1)
 	p := u.script("echo >started; until [ -e go ]; do sleep 0.02; done; echo >finished", "--ttl", "20s")

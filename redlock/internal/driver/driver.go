@@ -147,7 +147,7 @@ func (d *Driver) obey() (finished *Call) {
 		d.listen()
 	}
 	for i := range d.senders {
-		if !d.senders[i].called && d.core.Sendable(i) {
+		if !d.senders[i].summoned && d.core.Sendable(i) {
 			d.callSender(i)
 		}
 	}

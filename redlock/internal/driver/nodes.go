@@ -9,22 +9,22 @@ import (
 // senders are the goroutines that carry batches to one node.
 type senders struct {
 	running, idle int
-	// called is set while one is on its way to the core.
-	called bool
-	wake   chan struct{}
+	// summoned is set while one is on its way to the core.
+	summoned bool
+	wake     chan struct{}
 }
 
 func (d *Driver) callSender(node int) {
 	switch s := &d.senders[node]; {
 	case s.idle > 0:
-		s.called = true
+		s.summoned = true
 		s.idle--
 		s.wake <- struct{}{}
 	case s.running < outbox.MaxInFlight:
 		if s.wake == nil {
 			s.wake = make(chan struct{}, 1)
 		}
-		s.called = true
+		s.summoned = true
 		s.running++
 		go d.runSender(node)
 	}
@@ -38,7 +38,7 @@ func (d *Driver) runSender(node int) {
 	var batch protocol.Batch
 	for awake := true; awake; _, awake = <-s.wake {
 		now := d.enter()
-		s.called = false
+		s.summoned = false
 		for d.core.Take(now, node, &batch) {
 			d.leave()
 			result := sender.Send(batch.Batch)

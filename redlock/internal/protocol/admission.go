@@ -329,7 +329,7 @@ func (c *Core) clearAdmission(d *admission) {
 func (c *Core) dropParts(d *admission) {
 	c.stopPeeking(d)
 	c.leavePlace(d)
-	if reason := c.dropAsked(&d.composite); d.stage == atGate {
+	if reason := c.dropAsked(&d.composite); d.stage == atGate || d.reason == nil {
 		d.reason = cmp.Or(reason, d.reason)
 	}
 	c.drop(d.permit)

@@ -110,7 +110,7 @@ func TestAShortLeaseCostsOnlyAQuorum(t *testing.T) {
 func TestALeaseThatLastsTakesEveryNode(t *testing.T) {
 	g := warmRig(t)
 	s := g.hold(LeaseOptions{NoRenewal: true})
-	g.sleep(spreadAfter)
+	g.sleep(sparesAfter)
 	g.release(s)
 	g.sleep(ms)
 	for _, n := range g.fleet {
@@ -124,4 +124,13 @@ func TestSparesStepInForNodesThatHangOrFail(t *testing.T) {
 	start := g.time
 	g.release(g.hold(LeaseOptions{}))
 	assert.LessOrEqual(t, g.since(start), outbox.StallTime)
+}
+
+// A waiter's ticket keeps an acquire off a free node, but not a renewal.
+func TestALeaseThatItsSparesRefuseRenewsSoon(t *testing.T) {
+	g := warmRig(t)
+	g.hold(LeaseOptions{})
+	g.answer(script.Acquire, no)
+	g.sleep(settleTime)
+	assert.Equal(t, "acquire renew", g.fleet[4].ops())
 }

@@ -54,8 +54,8 @@ func (c *Core) askForMore(b *bundle) {
 	}
 	b.stage = askingForMany
 	options := b.oneTry()
-	options.noRetry = b.Waits() // the wait that follows sorts out a split vote
-	for _, key := range missing[:min(b.stride, len(missing))] {
+	for i, key := range missing[:min(b.stride, len(missing))] {
+		options.noRetry = b.Waits() && !b.couldDeadlock(len(b.held)+i) // a wait sorts out a split vote
 		c.acquire(c.newPart(&b.composite), key, options)
 	}
 }
@@ -101,7 +101,7 @@ func (c *Core) handOutAll(b *bundle) {
 func (c *Core) waitForNext(b *bundle, reason *Failure) {
 	next := len(b.held)
 	b.call.FailedKey = b.keys[next]
-	b.call.WouldDeadlock = next < b.waitsFrom && !b.LimitsWait
+	b.call.WouldDeadlock = b.couldDeadlock(next)
 	if reason.Hopeless || b.call.WouldDeadlock || c.outOfPatience(&b.composite) {
 		c.dropFrom(b, 0)
 		c.giveUp(&b.composite, reason)
@@ -110,6 +110,8 @@ func (c *Core) waitForNext(b *bundle, reason *Failure) {
 	b.stage = waitingForOne
 	c.acquire(c.newPart(&b.composite), b.keys[next], c.waitLeft(&b.composite))
 }
+
+func (b *bundle) couldDeadlock(key int) bool { return key < b.waitsFrom && !b.LimitsWait }
 
 func (c *Core) dropFrom(b *bundle, first int) {
 	for _, s := range b.held[first:] {

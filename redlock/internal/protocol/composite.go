@@ -112,9 +112,9 @@ func (c *Core) refresh(m *composite, s *Lease) {
 // handOut makes a part the caller's lease. It counts as taken at its last vote, and from there
 // on has the caller's limits.
 func (c *Core) handOut(m *composite, s *Lease) {
-	s.partOf, s.Start = nil, s.confirmed
+	s.partOf, s.Start = nil, s.votedAt
 	s.NoRenewal, s.MaxHold, s.Attended = m.NoRenewal, m.MaxHold, m.Attended
-	if s.renew.IsSet() && s.unspread == nil {
+	if s.renew.IsSet() && s.awaitsSpares == nil {
 		c.planRenewal(s, s.renew.Due())
 	}
 	m.call.Leases = append(m.call.Leases, s)

@@ -14,7 +14,9 @@
 //
 // Inside, a step that needs the nodes is c.ask(call, round, purpose), which returns at once. When
 // the replies have decided the round, the switch in act (round.go) takes the next step. A timer
-// that is due goes through the switch in timers.go. There is no other way from one step to the next.
+// that is due goes through the switch in timers.go.
+// Two things come from aside: a node that calls a waiter (turnCame, waiting.go), and the parts of
+// a call that takes several locks, whose news Output works off first (composite.go).
 //
 // Each word has one meaning:
 //
@@ -133,7 +135,8 @@ type Core struct {
 	// news are the composites whose parts have changed.
 	news      []*Call
 	listening nodeSet
-	// cutOff is set from an attempt that reached no quorum until a probe does.
+	// cutOff makes attempts probe first, until a probe reaches a quorum. It is set by an attempt
+	// that reached none, and in a Cluster at the start and by a node in use with other slots.
 	cutOff bool
 	// refusedForGood is set while the last attempt met errors that waiting cannot cure.
 	refusedForGood bool

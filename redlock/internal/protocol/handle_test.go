@@ -57,3 +57,17 @@ func TestAResumeWhoseRepliesComeAfterTheHandlesEndFails(t *testing.T) {
 	}
 	g.requireFailure(call, Missing)
 }
+
+func TestAResumeThatItsReleaseHasPassedIsReleasedAgain(t *testing.T) {
+	g := newRig(t)
+	h, _ := g.HandOver(g.clock(), g.hold(LeaseOptions{}))
+	g.sleep(ms)
+	slow := g.fleet[2]
+	slow.delay, slow.answers[script.Resume] = 5*ms, script.Reply{Answer: script.Late}
+	s := g.granted(g.resume(h))
+	g.release(s)
+	g.until(func() bool { return len(slow.all(script.Resume)) == 1 })
+	delete(slow.answers, script.Resume)
+	g.sleep(time.Second)
+	assert.Equal(t, "acquire resume release resume release", slow.ops())
+}

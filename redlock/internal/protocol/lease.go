@@ -45,22 +45,22 @@ type Lease struct {
 	value *value
 	// ticket may still be in line on the nodes that did not grant, until the release.
 	ticket script.Ticket
-	// confirmed is the start of the round that ValidUntil comes from, and wins counts won renewals.
-	confirmed, lapsesAt Time
-	wins                int
+	// votedAt is the start of the round that ValidUntil comes from, and wins counts won renewals.
+	votedAt, lapsesAt Time
+	wins              int
 	// voters are the nodes whose votes are good until ValidUntil. keepers are those that were
 	// given the key until End, and have kept their marker since.
 	voters, keepers nodeSet
-	// hops counts the hand-overs, and called is when the caller asked for the lock.
-	hops   int
-	called Time
+	// hops counts the hand-overs, and askedAt is when the caller asked for the lock.
+	hops    int
+	askedAt Time
 	// partOf is set while the lease is a part that its caller does not have yet. gotAt is when it
 	// was won, and votes are those of its last round, for the event that will tell of it.
 	partOf *Call
 	gotAt  Time
 	votes  []Vote
-	// unspread is the round that won it, until that has gone to its spares too.
-	unspread *round
+	// awaitsSpares is the round that won it, until that has gone to its spares too.
+	awaitsSpares *round
 	// renewal is the last automatic renewal, until it is decided.
 	renewal       *round
 	expiry, renew timer
@@ -89,18 +89,16 @@ const settleTime = 100 * time.Millisecond
 // newLease starts s as the outcome of a call, from the won round r.
 func (c *Core) newLease(call *Call, s *Lease, r *round) {
 	start := r.origin
-	call.Lease, s.Start, s.called = s, start, call.Began
+	call.Lease, s.Start, s.askedAt = s, start, call.Began
 	s.partOf, s.gotAt = call.parent, c.now
 	c.leases.add(s)
 	c.takeVotes(s, r)
 	if s.ticket != 0 {
-		// A waiter often gets in while the last holder's key is still on some nodes. On a
-		// bare quorum one restart would end the lease, so it takes the rest soon.
-		c.planRenewal(s, start.Add(min(s.span()/3, settleTime)))
+		c.settle(s) // a waiter often gets in while the last holder's key is still on some nodes
 	}
 	if r.spares != 0 {
-		s.unspread = r
-		c.timers.Set(&s.renew, start.Add(min(s.span()/4, spreadAfter)), spreadDue{s})
+		s.awaitsSpares = r
+		c.timers.Set(&s.renew, start.Add(min(s.span()/4, sparesAfter)), sparesDue{s})
 	}
 	c.emit(Event{Kind: EventAcquired, Call: call, Lease: s, Start: start, ValidUntil: s.ValidUntil}, r)
 }
@@ -111,16 +109,28 @@ func (c *Core) takeVotes(s *Lease, r *round) {
 		s.End, s.keepers = r.end, 0
 	}
 	if until := r.validUntil(); until > s.ValidUntil {
-		s.confirmed, s.ValidUntil, s.voters = r.origin, until, 0
+		s.votedAt, s.ValidUntil, s.voters = r.origin, until, 0
 		s.lapsesAt = c.lapseAt(until, s.TTL)
 		c.expiries.Set(&s.expiry, s.LapsesAt(), leaseExpires{s})
 	}
-	s.Trouble, s.unspread, r.lease = nil, nil, s
+	s.Trouble, s.awaitsSpares, r.lease = nil, nil, s
 	for i := range r.ballots {
 		c.takeVote(s, r, i, &r.ballots[i])
 	}
-	c.planRenewal(s, max(s.confirmed, r.origin).Add(s.span()/3))
+	c.planRenewal(s, max(s.votedAt, r.origin).Add(s.span()/3))
 }
+
+func (c *Core) takeLateVote(r *round, node int, vote tally.Ballot) {
+	s := r.lease
+	c.takeVote(s, r, node, &vote)
+	if r.Op.Acquires() && vote.Answer == script.No && s.wins == 0 && s.awaitsSpares == nil {
+		c.settle(s)
+	}
+}
+
+// settle renews a young lease soon. A rival's key or ticket has kept it off some node, and on a
+// bare quorum one failover would end it. A renewal takes a free key whatever the line says.
+func (c *Core) settle(s *Lease) { c.planRenewal(s, s.Start.Add(min(s.span()/3, settleTime))) }
 
 func (c *Core) takeVote(s *Lease, r *round, node int, vote *tally.Ballot) {
 	if !vote.Grants() {
@@ -174,7 +184,7 @@ func (c *Core) expired(s *Lease) {
 // another batch, so the lease is over before any of its keys is deleted.
 func (c *Core) end(s *Lease, state State) {
 	s.State, s.value.over = state, true
-	s.renewal, s.unspread = nil, nil
+	s.renewal, s.awaitsSpares = nil, nil
 	c.expiries.Stop(&s.expiry)
 	c.timers.Stop(&s.renew)
 	kind := EventLost

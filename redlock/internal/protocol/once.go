@@ -61,7 +61,7 @@ func (c *Core) Record(now Now, call *Call, s *Lease, keep time.Duration) {
 	r := c.releaseRound(s.value, script.Record, s.ticket, s.TTL)
 	r.deadline = c.now.Add(keep)
 	if s.Period > 0 {
-		r.deadline = s.called.Add(keep)
+		r.deadline = s.askedAt.Add(keep)
 	}
 	c.deliverRelease(call, r)
 }

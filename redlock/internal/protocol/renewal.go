@@ -21,7 +21,7 @@ func (c *Core) pastMaxHold(s *Lease, at Time) bool {
 func (c *Core) extendsAt(s *Lease, at Time) bool { return !s.NoRenewal && !c.pastMaxHold(s, at) }
 
 // span is how long the last vote made the lease valid for.
-func (s *Lease) span() time.Duration { return s.ValidUntil.Sub(s.confirmed) }
+func (s *Lease) span() time.Duration { return s.ValidUntil.Sub(s.votedAt) }
 
 func (c *Core) planRenewal(s *Lease, at Time) {
 	if !c.extendsAt(s, at) && s.ValidUntil >= s.End {
@@ -112,7 +112,7 @@ func (c *Core) renewed(r *round) *Failure {
 	// If another renewal has won meanwhile, a quorum has the value, whatever this one saw
 	// on one node before that and on another after.
 	overtaken := s.wins != r.winsBefore
-	if overtaken && s.confirmed >= r.start && s.End >= r.end {
+	if overtaken && s.votedAt >= r.start && s.End >= r.end {
 		return nil
 	}
 	s.Trouble = c.failure(r)

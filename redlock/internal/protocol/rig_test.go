@@ -221,7 +221,7 @@ func (g *rig) sleep(d time.Duration) {
 func (g *rig) until(condition func() bool) {
 	g.t.Helper()
 	for limit := g.time.Add(10 * time.Minute); !condition(); {
-		if !g.step(limit) {
+		if !g.step(limit) && !condition() {
 			require.FailNow(g.t, "it never happened")
 		}
 	}

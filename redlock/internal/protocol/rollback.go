@@ -46,7 +46,7 @@ func (c *Core) withdrawal(t *attempt) *round {
 // releaseRound builds the compare-and-delete that ends a value. Each node gets it after the
 // value's other requests, and again after a failure, until the key would have expired.
 func (c *Core) releaseRound(v *value, op script.Op, ticket script.Ticket, ttl time.Duration) *round {
-	v.over = true
+	v.over, v.released = true, true
 	r := c.newRound(v.request(op), tally.Delivery)
 	r.value, r.Ticket, r.keyLife = v, ticket, ttl
 	if ticket != 0 {

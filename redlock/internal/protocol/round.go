@@ -8,7 +8,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
-// round is one request, put to every node at once.
+// round is one request, put to the nodes at once, but for any spares (spares.go).
 //
 // It is not one moment. Each node runs the request at its own time, perhaps long after the
 // round was decided, and the replies of different rounds arrive in any order.
@@ -202,8 +202,7 @@ func (c *Core) castFailure(r *round, n *node, failure *script.Failure) {
 // cast takes node i's reply. at is nil if the node did not look at its marker.
 func (c *Core) cast(r *round, i int, reply script.Reply, at *source) {
 	if r.verdict == tally.Won && r.lease != nil && r.lease.State == Holding {
-		late := c.weigh(r, i, reply, at)
-		c.takeVote(r.lease, r, i, &late)
+		c.takeLateVote(r, i, c.weigh(r, i, reply, at))
 	}
 	if r.verdict != tally.Undecided || r.ballots[i].Answer != tally.Pending {
 		return

@@ -16,8 +16,8 @@ import (
 // fails or stalls. A lease that lasts takes them too, so that it can lose a node and go on.
 
 const (
-	// spreadAfter is how old a lease is when it asks its spares.
-	spreadAfter = 10 * time.Millisecond
+	// sparesAfter is how old a lease is when it asks its spares.
+	sparesAfter = 10 * time.Millisecond
 	// sameDistance is the difference in round trips that is only noise. Nodes within it are
 	// taken in the order of the list, so that rivals ask the same ones, and batches stay large.
 	sameDistance = 2 * time.Millisecond
@@ -97,13 +97,13 @@ func (c *Core) askSpares(r *round) {
 	}
 }
 
-// spread has a lease that has lasted take its spares. Their votes come in as late ones.
-func (c *Core) spread(s *Lease) {
-	r := s.unspread
-	s.unspread = nil
+// takeSpares has a lease that has lasted take its spares. Their votes come in as late ones.
+func (c *Core) takeSpares(s *Lease) {
+	r := s.awaitsSpares
+	s.awaitsSpares = nil
 	r.sendBy = c.now.Add(c.NodeTimeout)
 	c.askSpares(r)
-	c.planRenewal(s, s.confirmed.Add(s.span()/3))
+	c.planRenewal(s, s.votedAt.Add(s.span()/3))
 }
 
 // Spread puts the key of a young lease on every node that answers in time, as a hand-over needs.

@@ -16,7 +16,7 @@ type alarm interface{ isAlarm() }
 type (
 	leaseExpires   struct{ *Lease }
 	renewalDue     struct{ *Lease }
-	spreadDue      struct{ *Lease }
+	sparesDue      struct{ *Lease }
 	roundTimeout   struct{ *round }
 	pauseOver      struct{ *acquisition }
 	waitOver       struct{ *acquisition }
@@ -30,7 +30,7 @@ type (
 
 func (leaseExpires) isAlarm()   {}
 func (renewalDue) isAlarm()     {}
-func (spreadDue) isAlarm()      {}
+func (sparesDue) isAlarm()      {}
 func (roundTimeout) isAlarm()   {}
 func (pauseOver) isAlarm()      {}
 func (waitOver) isAlarm()       {}
@@ -65,8 +65,8 @@ func (c *Core) fireFirst(timers *timeline.Timers[alarm]) bool {
 		c.expired(a.Lease)
 	case renewalDue:
 		c.renew(a.Lease)
-	case spreadDue:
-		c.spread(a.Lease)
+	case sparesDue:
+		c.takeSpares(a.Lease)
 	case roundTimeout:
 		c.onTimeout(a.round)
 	case pauseOver:

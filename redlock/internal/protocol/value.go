@@ -16,6 +16,8 @@ type value struct {
 	permits int
 	// over stops acquires and renewals that have not left yet. It is set before the release.
 	over bool
+	// released is set once a delete has been queued for it.
+	released bool
 	// asked has the nodes that were sent the first request, and denied those that ran it once
 	// and refused. askedAgain has those that were sent any later one.
 	asked, denied, askedAgain nodeSet

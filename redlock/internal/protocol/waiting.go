@@ -160,10 +160,10 @@ func (c *Core) nodeToGlanceAt(among nodeSet) *node {
 // WakeUp says that a node has called this ticket in the line for key.
 func (c *Core) WakeUp(now Now, key string, called script.Ticket) {
 	c.at(now)
-	c.called(key, called)
+	c.turnCame(key, called)
 }
 
-func (c *Core) called(key string, ticket script.Ticket) {
+func (c *Core) turnCame(key string, ticket script.Ticket) {
 	if q := c.lines[key]; q != nil && q.head.arrival == ticket {
 		c.move(q.head, itsTurn)
 	}

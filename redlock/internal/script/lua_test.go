@@ -218,3 +218,19 @@ func TestATokenNeedsAgreementNotAMaximum(t *testing.T) {
 	_, second := g.mustTake(0, 1, 2)
 	require.Greater(t, second, first)
 }
+
+// A sweep that could not store its place would be asked for again at once, for ever.
+func TestAFullNodeAsksForNoMoreSweeps(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, 1)
+	g.found()
+	marks := []any{"HSET", metaKey}
+	for mark := range script.Marks {
+		marks = append(marks, mark, 1)
+	}
+	g.do(0, marks...)
+	sweep := &script.Request{Op: script.Sweep}
+	require.EqualValues(t, script.MoreToSweep, g.run(0, sweep).Value)
+	g.do(0, "CONFIG", "SET", "maxmemory", 1)
+	assert.Equal(t, script.Reply{Answer: script.Yes, Value: 1}, g.run(0, sweep))
+}

@@ -14,7 +14,7 @@ const (
 	Renew                 // Value, TTL, Token, Hops, Reclaim
 	Resume                // Value, TTL, Token, Sender
 	Release               // Value, Ticket
-	BackOff               // Value, Ticket
+	BackOff               // a Release that keeps its place in line: Value, Ticket
 	PassOn                // Value, Ticket, Waiter
 	Record                // Value, Ticket, TTL, Deadline
 	Copy                  // as Record; ArriveBy
@@ -124,7 +124,7 @@ type Ticket int64
 // on a clock set to 1970.
 const FirstTicket Ticket = 1e15
 
-// TicketLife is TICKET_LIFE of lua/line.lua.
+// TicketLife is TICKET_LIFE of lua/parts/line.lua.
 const TicketLife = 6 * time.Second
 
 // CopyWindow is how long after a record was seen a copy of it may still arrive.

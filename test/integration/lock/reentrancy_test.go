@@ -191,3 +191,20 @@ func TestContextThatOnlyHasALeasesValuesIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestDoEndsANestedDoAllThatStillWaits(t *testing.T) {
+	t.Parallel()
+	f := usedFleet(t, 1)
+	f.locker().take("other")
+	l := f.locker()
+	var nested <-chan error
+	outer := background(func() error {
+		return l.Do(f.ctx, "job", func(_ context.Context, lease *redlock.Lease) error {
+			nested = background(func() error { return l.DoAll(lease.Context(), []string{"job", "other"}, nothingForAll) })
+			l.awaitEvents("other", redlock.EventRefused, 1)
+			return nil
+		})
+	})
+	require.NoError(t, receive(t, outer))
+	require.ErrorIs(t, receive(t, nested), context.Canceled)
+}

@@ -77,7 +77,8 @@ type report struct {
 
 type keeper struct {
 	reach
-	reports *gob.Encoder
+	// reports wait here for a supervisor that may be frozen, so that none of them holds up the deadline.
+	reports chan report
 }
 
 // RunKeeper returns at once, unless [Run] has started this process as its keeper.
@@ -94,13 +95,29 @@ func RunKeeper() {
 	runtime.LockOSThread()
 	syscall.CloseOnExec(fd)
 	socket := os.NewFile(uintptr(fd), "supervisor")
-	k := keeper{reach: newReach(), reports: gob.NewEncoder(socket)}
+	k := keeper{reach: newReach(), reports: make(chan report, maxReports)}
+	go func() {
+		encoder := gob.NewEncoder(socket)
+		for r := range k.reports {
+			_ = encoder.Encode(r) // it fails only if the supervisor is dead, which the end of its messages shows too
+		}
+		os.Exit(0)
+	}()
 	k.run(gob.NewDecoder(socket))
-	os.Exit(0)
+	close(k.reports)
+	select {}
 }
 
-// report can fail only if the supervisor is dead, which the end of its messages shows too.
-func (k *keeper) report(r report) { _ = k.reports.Encode(r) }
+const maxReports = 128
+
+// report never waits. Signals and stops can come without end, so they get only half of the queue.
+// The other reports come once each.
+func (k *keeper) report(r report) {
+	recurs := r.Kind == keeperSignalled || r.Kind == commandChanged && r.Status.Stopped()
+	if !recurs || len(k.reports) < maxReports/2 {
+		k.reports <- r
+	}
+}
 
 func (k *keeper) run(messages *gob.Decoder) {
 	signals := Signals()

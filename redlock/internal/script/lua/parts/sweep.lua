@@ -39,8 +39,9 @@ function sweep.sweep(run)
     local meta_next, more_in_meta = sweep_page(META, meta_cursor)
     local records_next, more_records = sweep_page(KEYS[key_at], records_cursor)
     local more = more_in_meta or more_records
-    redis.pcall('HSET', META, 'sweep', meta_next .. ' ' .. records_next .. ' ' .. (more and 0 or node.ms)) -- a full server may refuse
-    return more and MORE or YES
+    -- A full server may refuse, and another sweep would then only see the same page.
+    local saved = redis.pcall('HSET', META, 'sweep', meta_next .. ' ' .. records_next .. ' ' .. (more and 0 or node.ms))
+    return more and type(saved) == 'number' and MORE or YES
   end)
 end
 
