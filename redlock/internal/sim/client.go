@@ -35,6 +35,10 @@ type locker struct {
 	calls int
 	// knows has node.changes of each node, as of the last marker that the locker saw.
 	knows []int
+	// confirmedAt is when it asked the question of each node's last confirmation.
+	confirmedAt []moment
+	// lookedAt is when it last heard what came of a look for a record, by node and name.
+	lookedAt [][len(keys)]moment
 }
 
 // wakeUpTime is how long a sender takes to get to the core, during which a batch can grow.
@@ -63,6 +67,7 @@ func (w *world) startLocker(c *client) {
 	var seed [32]byte
 	copy(seed[:], binary.BigEndian.AppendUint64([]byte(id), w.Setup.Seed))
 	c.locker = &locker{client: c, id: id, core: protocol.New(c.config, rand.NewChaCha8(seed)), tickAt: never, knows: make([]int, len(w.nodes))}
+	c.locker.confirmedAt, c.locker.lookedAt = make([]moment, len(w.nodes)), make([][len(keys)]moment, len(w.nodes))
 }
 
 // The core's time starts at 1, since it takes 0 for none.
@@ -88,6 +93,7 @@ func (w *world) drive(l *locker, event func(protocol.Now)) {
 	for i := range out.Events {
 		w.observe(&out.Events[i])
 	}
+	w.delivering = nil
 	for _, call := range out.Finished {
 		l.calls--
 		then, _ := call.Tag.(*caller)

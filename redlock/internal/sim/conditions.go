@@ -141,8 +141,12 @@ func (w *world) noteSending(l *locker, n *node, requests []*script.Request) {
 		case j == nil:
 		case r.Op == script.BackOff, r.Op == script.PassOn:
 			w.checkJoinsOnce(j, n, r)
+		case r.Op == script.Renew && j.renewals[r] == 0:
+			j.renewals[r] = w.now
 		case r.Op == script.Lift:
-			j.aloneAt = w.now
+			if j.lifted != r.Value {
+				j.lifted, j.aloneAt = r.Value, w.now
+			}
 		case r.Op.Acquires(), r.Op == script.Resume:
 			j.value = r.Value
 		case r.Op == script.Record && l.knows[n.index] != n.changes:

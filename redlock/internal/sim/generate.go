@@ -20,12 +20,13 @@ func Generate(seed uint64) Schedule {
 	g.theme = pick(g.Rand, plain, plain, plain, evictions, evictions, jumps, jumps, oldMasters, oldMasters, wipes, wipes, strays)
 	g.setUp(seed)
 	g.mix = g.drawMix()
+	g.waits = g.waits || g.composite()
 	if g.oneIn(2) {
 		g.scatter()
 	} else {
 		g.playEpisodes()
 	}
-	if g.oneIn(6) && g.theme != strays && g.Setup.Blind == 0 && g.permits == 0 && !g.bundles {
+	if g.oneIn(6) && g.theme != strays && g.Setup.Blind == 0 && !g.composite() {
 		g.addLastingFaults()
 	}
 	slices.SortStableFunc(g.Steps, func(a, b Step) int { return cmp.Compare(a.At, b.At) })
@@ -146,6 +147,9 @@ func (g *generator) addJob(at, work Millis, name int) Step {
 	}
 	if g.waits {
 		job.Wait = pick(g.Rand, 0, g.nearTTL(), g.nearTTL(), Forever)
+		if g.composite() && g.oneIn(2) {
+			job.Wait = Forever
+		}
 	}
 	if g.cancels && g.oneIn(3) {
 		job.Cancel = pick(g.Rand, 1, g.nearTTL())
@@ -173,6 +177,8 @@ func (g *generator) addJob(at, work Millis, name int) Step {
 	return job
 }
 
+func (m mix) composite() bool { return m.permits > 0 || m.bundles }
+
 // makeComposite turns the job into one for permits or for several names, if the seed has those.
 func (g *generator) makeComposite(job *Step) {
 	switch {
@@ -181,9 +187,9 @@ func (g *generator) makeComposite(job *Step) {
 		if job.Do == Every || !job.All {
 			job.Do, job.Keep = Acquire, 0
 		}
-	case g.bundles && job.Do == Acquire && g.oneIn(2):
-		job.Do, job.Resumes = AcquireAll, nil
 	case g.bundles && g.oneIn(2):
+		job.Do, job.Keep, job.Resumes = AcquireAll, 0, nil
+	case g.bundles && !g.oneIn(4):
 		job.Name = gate - 1
 	}
 }
@@ -266,7 +272,7 @@ func (g *generator) playEpisodes() {
 	} else {
 		kinds = kinds[g.IntN(3):]
 	}
-	renewed, bare := g.oneIn(3), g.oneIn(3)
+	renewed, bare := g.oneIn(3) || g.composite(), g.oneIn(3)
 	for range 10 {
 		work := g.ttl/6 + g.upTo(g.ttl/6)
 		if renewed {
@@ -274,7 +280,12 @@ func (g *generator) playEpisodes() {
 		}
 		first := g.addJob(g.span+2, work, g.IntN(g.names))
 		for range pick(g.Rand, 0, 1, 1, 1, 2) {
-			g.addJob(first.At+work-g.upTo(work*2/3), g.upTo(g.ttl/8), min(first.Name, 1))
+			next := g.addJob(first.At+work-g.upTo(work*2/3), g.upTo(g.ttl/8), min(first.Name, 1))
+			// A waiter that holds parts has something to lose too.
+			if g.composite() && g.oneIn(2) {
+				next.For = first.At + work - next.At
+				g.strikeLease(next, pick(g.Rand, Pause, CutRequests, CutReplies))
+			}
 		}
 		// A lease on a bare quorum is one fault closer to trouble.
 		for node := 0; bare && node < (g.Setup.Nodes-1)/2; node++ {

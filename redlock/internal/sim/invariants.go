@@ -110,7 +110,8 @@ func (w *world) noteGrant(j *job, n *node, r *script.Request) {
 	case quarantined && !w.mayReclaim(j, n):
 		return
 	}
-	j.grants = append(j.grants, grant{r.Value, n.index, n.server.RunID, n.stamp, w.now, r.Op.Acquires()})
+	goodUntil := j.locker.confirmedAt[n.index] + c.config.RejoinDelay
+	j.grants = append(j.grants, grant{r.Value, n.index, n.server.RunID, n.stamp, w.now, r.Op.Acquires(), goodUntil})
 }
 
 // mayReclaim reports a node in quarantine whose yes can count for a renewal of j: it is on its own,

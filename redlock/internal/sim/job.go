@@ -34,7 +34,7 @@ func (j *job) String() string { return fmt.Sprintf("%s (client %d)", j.owner, j.
 
 func (w *world) newJob(c *client, step Step) *job {
 	j := &job{Step: step, owner: fmt.Sprint("j", len(w.jobs)), locker: c.locker, began: w.now, active: true}
-	j.parts = []*job{j}
+	j.parts, j.renewals = []*job{j}, map[*script.Request]moment{}
 	w.jobs = append(w.jobs, j)
 	return j
 }

@@ -135,6 +135,9 @@ func (w *world) checkLoss(j *job) {
 	if w.now > j.validUntil && c.pausedUntil < j.validUntil {
 		w.violate(Exclusion, "%s is told only now of a lease that ended at %s", j, millis(j.validUntil))
 	}
+	if j.lease.State == protocol.Refused && !slices.ContainsFunc(w.delivering, j.renewsSinceLastWin) && w.delivering != nil {
+		w.violate(NoNeedlessLoss, "%s is refused by a renewal that began before it last won, at %s", j, millis(j.wonAt))
+	}
 	if w.hadOldMaster || w.besideStray() || w.excused(j) {
 		return
 	}
@@ -148,6 +151,11 @@ func (w *world) checkLoss(j *job) {
 		w.isQuorum(func(n *node) bool { return kept(n, lastChance) && w.steady(c, n, lastChance) }):
 		w.violate(NoNeedlessLoss, "the lease of %s runs out, though a quorum has been ready to renew it since %s", j, millis(lastChance))
 	}
+}
+
+func (j *job) renewsSinceLastWin(r *script.Request) bool {
+	sent, own := j.renewals[r]
+	return own && sent >= j.wonAt
 }
 
 func (j *job) nearMaxHold(now moment) bool {

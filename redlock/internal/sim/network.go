@@ -147,11 +147,20 @@ func (w *world) deliver(f *flight, failure *script.Failure, text string) {
 	if failure == nil && result.Failure != nil {
 		w.violate(NoError, "the reply %q of node %d cannot be read", text, f.to.index)
 	}
-	w.drive(f.from, func(now protocol.Now) { f.from.core.Deliver(now, b, result) })
+	w.drive(f.from, func(now protocol.Now) {
+		for _, r := range b.Requests {
+			if r.Op == script.Find {
+				f.from.lookedAt[f.to.index][slices.Index(keys[:], r.Key)] = w.now
+			}
+		}
+		w.delivering = f.copied.Requests
+		f.from.core.Deliver(now, b, result)
+	})
 }
 
 // askForMaster is the transport's Confirm.
 func (w *world) askForMaster(l *locker, n *node) {
+	asked := w.now
 	k, answered := &l.client.links[n.index], false
 	answer := func(confirmation script.Confirmation) {
 		if answered {
@@ -161,7 +170,14 @@ func (w *world) askForMaster(l *locker, n *node) {
 		if confirmation.Failure != nil && w.reaches(l.client, n) {
 			w.trouble(&k.troubledUntil, w.now)
 		}
-		w.drive(l, func(now protocol.Now) { l.core.Confirmed(now, n.index, confirmation) })
+		w.drive(l, func(now protocol.Now) {
+			if confirmation.Failure == nil {
+				l.confirmedAt[n.index] = asked
+			} else {
+				l.noteLooks(n, w.now)
+			}
+			l.core.Confirmed(now, n.index, confirmation)
+		})
 	}
 	timeout := w.now + w.config.NodeTimeout
 	w.at(timeout, func() { answer(script.Confirmation{Failure: timedOut}) })

@@ -58,6 +58,27 @@ func (w *world) checkRerun(j *job) {
 	}
 }
 
+// noteLooks follows a failure that may have ended any look at the node.
+func (l *locker) noteLooks(n *node, now moment) {
+	for name := range keys {
+		l.lookedAt[n.index][name] = now
+	}
+}
+
+// checkLooked fails if a job runs before every node has had its time to show a record, since j was alone.
+func (w *world) checkLooked(j *job) {
+	if j.Do != Once && j.Do != Every {
+		return
+	}
+	alone := max(j.aloneAt, j.majorityAt(w.majority()))
+	patience := min(j.TTL.duration()/3, w.config.NodeTimeout)
+	for _, n := range w.nodes {
+		if j.locker.lookedAt[n.index][j.Name] < alone && w.now < alone+patience-w.config.Drift(patience) {
+			w.violate(RunOnce, "%s runs its job without asking node %d for a record since %s", j, n.index, millis(alone))
+		}
+	}
+}
+
 // recordEnd is when the record of j's success is to end.
 func (j *job) recordEnd() moment {
 	if j.Do == Every {

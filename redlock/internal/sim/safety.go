@@ -2,6 +2,7 @@ package sim
 
 import (
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
 // name is the history of one lock.
@@ -31,7 +32,10 @@ type claim struct {
 	grants  []grant
 	resumes int
 	joins   []join
-	// aloneAt is when a caller of all permits last had drained them.
+	// renewals has the time at which each was first sent.
+	renewals map[*script.Request]moment
+	// aloneAt is when a caller of all permits last had drained them, and lifted is its gate's value then.
+	lifted  string
 	aloneAt moment
 	// firstValidUntil is that of the acquire.
 	firstValidUntil moment
@@ -48,6 +52,8 @@ type grant struct {
 	at         moment
 	// acquires is set unless it was a renewal or a resume.
 	acquires bool
+	// goodUntil is a rejoin delay after its locker had last confirmed the server.
+	goodUntil moment
 }
 
 // observe checks an event of a core.
@@ -70,6 +76,7 @@ func (w *world) observe(e *protocol.Event) {
 		j.firstValidUntil = j.validUntil
 		w.checkSuccession(j)
 		w.checkRerun(j)
+		w.checkLooked(j)
 		w.names[j.Name].holders = append(w.names[j.Name].holders, j)
 		w.checkInvariants()
 	case protocol.EventRenewed:
@@ -90,7 +97,10 @@ func (w *world) stopHolding(j *job) { j.endedAt = min(j.endedAt, w.now) }
 // confirm checks a won round.
 func (w *world) confirm(j *job, e *protocol.Event) {
 	c := j.locker.client
-	j.wonAt, j.validUntil = w.now, max(j.validUntil, c.when(e.ValidUntil))
+	if e.Kind == protocol.EventRenewed || !j.isComposite() {
+		j.wonAt = w.now
+	}
+	j.validUntil = max(j.validUntil, c.when(e.ValidUntil))
 	j.promised = j.validUntil
 	w.tell("%s holds %s until %s, with token %d", j, keys[j.Name], millis(j.validUntil), j.lease.Token)
 	if j.validUntil <= w.now {
@@ -103,15 +113,16 @@ func (w *world) confirm(j *job, e *protocol.Event) {
 	}
 	w.checkAlone(j)
 	w.checkReach(j, c.when(e.Start), c.when(e.ValidUntil))
-	if votes := j.votesSince(c.when(e.Start)); votes < w.majority() {
-		w.violate(Votes, "%s won a round in which only %d of %d servers had its value", j, votes, len(w.nodes))
+	if votes := j.votesBetween(c.when(e.Start), c.when(e.ValidUntil)); votes < w.majority() {
+		w.violate(Votes, "%s won a round in which only %d of %d confirmed servers had its value", j, votes, len(w.nodes))
 	}
 }
 
-func (j *job) votesSince(start moment) int {
+// votesBetween counts the servers that voted since start, and can be relied on until end.
+func (j *job) votesBetween(start, end moment) int {
 	nodes, runs := map[int]bool{}, map[string]bool{}
 	for _, g := range j.grants {
-		if g.value == j.value && g.at >= start {
+		if g.value == j.value && g.at >= start && g.goodUntil >= end {
 			nodes[g.node], runs[g.run] = true, true
 		}
 	}

@@ -46,6 +46,8 @@ type world struct {
 	longestTTL time.Duration
 	lastStep   moment
 	conditions
+	// delivering has the requests whose replies a core is acting on.
+	delivering []*script.Request
 
 	result Result
 	digest hash.Hash64
