@@ -3,7 +3,6 @@ package course
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-// timeline lists the events of the failed run. Between them, it shows what the nodes store
+// timeline lists the events of the failed run. Between them, it shows what a node stores
 // whenever that has changed.
 func (n Narrator) timeline(o Outcome) string {
 	var b strings.Builder
@@ -22,12 +21,14 @@ func (n Narrator) timeline(o Outcome) string {
 			b.WriteString(n.event(events[0], o.round))
 		}
 	}
-	var shown []history.NodeState
+	shown := map[string]history.NodeState{}
 	for _, s := range o.run.Snapshots {
 		tellUntil(s.At)
-		if !slices.EqualFunc(s.Nodes, shown, storeTheSame) {
-			b.WriteString(n.stores(s))
-			shown = s.Nodes
+		for _, node := range s.Nodes {
+			if last, ok := shown[node.Node]; !ok || !storeTheSame(node, last) {
+				b.WriteString(n.Palette.Dim(stamp(s.At)+"    | "+n.lane(node.Node)+": "+n.stored(node)) + "\n")
+				shown[node.Node] = node
+			}
 		}
 	}
 	tellUntil(o.run.Duration)
@@ -60,14 +61,6 @@ var chineseLanes = strings.NewReplacer("node", "节点", "master", "节点")
 
 func (n Narrator) lane(name string) string {
 	return n.Language.say(text{strings.Replace(name, "master", "the node", 1), chineseLanes.Replace(name)})
-}
-
-func (n Narrator) stores(s history.Snapshot) string {
-	var b strings.Builder
-	for _, node := range s.Nodes {
-		b.WriteString(n.Palette.Dim(stamp(s.At)+"    | "+n.lane(node.Node)+": "+n.stored(node)) + "\n")
-	}
-	return b.String()
 }
 
 func (n Narrator) stored(node history.NodeState) string {
