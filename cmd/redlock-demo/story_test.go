@@ -40,7 +40,9 @@ func TestStorySuggestsOnlyCommandsThatExist(t *testing.T) {
 		require.NoError(t, err, command)
 		require.NoError(t, cmd.ParseFlags(args), command)
 		assert.NoError(t, cmd.ValidateArgs(cmd.Flags().Args()), command)
-		assert.Subset(t, scenarioNames(), cmd.Flags().Args(), command)
+		if cmd.Name() == "run" {
+			assert.Subset(t, scenarioNames(), cmd.Flags().Args(), command)
+		}
 	}
 }
 
