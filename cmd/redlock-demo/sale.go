@@ -78,7 +78,7 @@ their own if it is installed. The others use SQLite.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.Guard, "guard", "redlock", "run only the guard `NAME`; --serve has redlock")
+	flags.StringVar(&f.Guard, "guard", "redlock", "only the guard `NAME`; --serve has redlock")
 	flags.Lookup("guard").DefValue = "all"
 	flags.IntVar(&f.Buyers, "buyers", 100, fmt.Sprintf("buyers, 1 to %d", sale.MaxCount))
 	flags.IntVar(&f.Stock, "stock", 10, fmt.Sprintf("items for sale, 1 to %d", sale.MaxCount))
