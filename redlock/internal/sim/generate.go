@@ -312,6 +312,10 @@ func (g *generator) strikeLease(job Step, do Action) {
 			g.addFault(fault)
 		}
 	}
+	// A node that hangs is often the one that fails next, with calls still on their way to it.
+	if slices.Contains(timingFaults, do) && g.oneIn(3) {
+		g.addFault(Step{Do: pick(g.Rand, g.graveFaults()...), At: fault.At + g.upTo(fault.For), Node: fault.Node, Client: fault.Client, Name: job.Name, For: 1})
+	}
 }
 
 // addLastingFaults ends the run with a minority of nodes down for good, and all clients but
