@@ -303,6 +303,9 @@ func (g *generator) playEpisodes() {
 func (g *generator) strikeLease(job Step, do Action) {
 	fault := Step{Do: do, Name: job.Name, At: job.At + pick(g.Rand, -1, g.upTo(g.ttl/10), g.upTo(g.ttl/10), g.upTo(job.For))}
 	fault.For = pick(g.Rand, g.nearTTL(), max(1, job.At+g.ttl+g.upTo(g.ttl/10)-fault.At))
+	if (do == Delay || do == DelayReply) && job.For > g.ttl && g.oneIn(2) {
+		fault.On, fault.At, fault.For = "renew", job.At+g.ttl/4, g.ttl/3+g.upTo(g.ttl/2)
+	}
 	clients := pick(g.Rand, []int{job.Client}, []int{job.Client}, []int{g.client()}, g.Perm(g.Setup.Clients))
 	if do == Freeze || !slices.Contains(timingFaults, do) {
 		clients = clients[:1]
@@ -313,8 +316,8 @@ func (g *generator) strikeLease(job Step, do Action) {
 		}
 	}
 	// A node that hangs is often the one that fails next, with calls still on their way to it.
-	if slices.Contains(timingFaults, do) && g.oneIn(3) {
-		g.addFault(Step{Do: pick(g.Rand, g.graveFaults()...), At: fault.At + g.upTo(fault.For), Node: fault.Node, Client: fault.Client, Name: job.Name, For: 1})
+	if slices.Contains(timingFaults, do) && (g.oneIn(3) || fault.On != "") {
+		g.addFault(Step{Do: pick(g.Rand, g.graveFaults()...), At: fault.At + fault.For - g.upTo(fault.For/2), Node: fault.Node, Client: fault.Client, Name: job.Name, For: 1})
 	}
 }
 

@@ -70,7 +70,7 @@ func (w *world) checkUsedUp(sender *job) {
 		replaced := w.hadOldMaster && w.earliestVote(sender, n) >= sender.validUntil
 		return !revoked && !replaced && n.changes == sender.changesAtHandOver[n.index]
 	}
-	if w.isQuorum(accepts) && !w.excused(sender) {
+	if w.now < sender.end && w.isQuorum(accepts) && !w.excused(sender) {
 		w.violate(HandOver, "the handle of %s is used, but a quorum would not refuse it until %s", sender, millis(sender.end))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
 
@@ -148,6 +149,8 @@ func (w *world) checkLoss(j *job) {
 	case j.lease.State == protocol.Refused && w.isQuorum(func(n *node) bool { return kept(n, j.wonAt) }):
 		w.violate(NoNeedlessLoss, "%s is refused, though a quorum has had its value since it last won, at %s", j, millis(j.wonAt))
 	case j.lease.State == protocol.Lapsed && (j.lease.OutlastedVotes || !j.NoRenewal && !j.nearMaxHold(w.now)) && j.wonAt < lastChance &&
+		j.validUntil-lastChance >= 2*outbox.StallTime && // a call that was lost holds the next one back so long
+
 		w.isQuorum(func(n *node) bool { return kept(n, lastChance) && w.steady(c, n, lastChance) }):
 		w.violate(NoNeedlessLoss, "the lease of %s runs out, though a quorum has been ready to renew it since %s", j, millis(lastChance))
 	}
