@@ -27,7 +27,8 @@ func TestFixedSeedsKeepEveryPromise(t *testing.T) {
 	require.Greater(t, faults, 5*seeds)
 }
 
-const seeds = 100
+// seeds are enough to catch most mutants; docs/simulator.md has the share.
+const seeds = 150
 
 // Each transcript broke a promise once. Its first lines say which.
 func TestTranscripts(t *testing.T) {
