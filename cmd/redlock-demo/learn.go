@@ -150,6 +150,8 @@ func (f *learnFlags) play(cmd *cobra.Command, n course.Narrator) error {
 	}
 	if f.level == "" {
 		say(n.Finale())
+	} else {
+		say(n.Next(levels[0]))
 	}
 	return nil
 }

@@ -92,7 +92,7 @@ func (s *Stage) holdLastVotes(w *Worker) (held []*link.Link, deliver func()) {
 func (s *Stage) TryWithLateGrant(w *Worker, d time.Duration) (granted time.Time) {
 	s.announce("delay the deciding reply to %s by %v", w.Name, d)
 	held, deliver := s.holdLastVotes(w)
-	s.record(history.Fault, faults.LateReplies, w.Name, "gets the deciding reply %v late; the TTL is %v", d, s.TTL)
+	s.record(history.Fault, faults.LateReplies, w.Name, "gets the deciding reply %v late; the TTL is %v", d.Round(time.Millisecond), s.TTL)
 	answer := w.askInBackground()
 	s.Require(s.eventually(arrivalLimit, func() bool { return holding(held) }), "%s got no reply", w.Name)
 	granted = time.Now()

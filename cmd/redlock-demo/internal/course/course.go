@@ -27,8 +27,10 @@ type Level struct {
 // A round is one run of a level.
 type round struct {
 	scenario string
-	story    text   // what the run does
-	note     string // the scenario's history.Note, if it has one, in Chinese
+	story    text // what the run does
+	note     text // the scenario's history.Note, if it has one
+	// lateWrite names the command that the fault LateWrites catches.
+	lateWrite text
 	// mistakes are what the round is out to find. The first that shows is reported.
 	mistakes []mistake
 }

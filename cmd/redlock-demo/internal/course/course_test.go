@@ -74,7 +74,7 @@ func (p *plays) expect(name, command string, level int, want *mistake) {
 			}
 			assert.Equal(t, want.happened, o.mistake.happened, told)
 			for _, e := range o.run.Events {
-				assert.True(t, hasChinese(inChinese(e, o.round)), "%q is not translated", e.Text)
+				assert.True(t, hasChinese(o.round.caption(e).zh), "%q is not translated", e.Text)
 			}
 			if o.run.Status == history.Finished {
 				assert.Contains(t, told, "    | ", "what the nodes stored")

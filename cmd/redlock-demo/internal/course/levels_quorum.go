@@ -87,7 +87,7 @@ var fencing = Level{
 			"A is frozen just before its write, until its keys have expired and B has made an update. Then A wakes up and writes.",
 			"A 正要写入时被冻住，直到 key 过期、B 完成更新才醒来，接着写入。",
 		},
-		note: "检查了自己的锁，没发现问题",
+		note: text{"checks its lock, and sees no reason to stop", "检查了自己的锁，没发现问题"},
 		mistakes: []mistake{
 			{corrupted, text{"A overwrote B's update. No lock can stop that, but the counter can.", "A 覆盖了 B 的更新。什么锁都拦不住它，但计数器可以。"}, drawToken},
 			{tokensDoNotRise, tokenTooLow, drawToken},

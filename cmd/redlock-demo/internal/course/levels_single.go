@@ -27,7 +27,8 @@ var exclude = Level{
 			},
 		}},
 	}, {
-		scenario: "two-step-acquire",
+		scenario:  "two-step-acquire",
+		lateWrite: text{"write in acquire", "加锁写命令"},
 		story: text{
 			"A asks for the lock, and its write is held up in the network. B takes the lock, and then A's write arrives.",
 			"A 来加锁，它的写命令堵在网络上。B 拿到锁之后，A 的写命令才到。",
@@ -66,7 +67,7 @@ var setAndExpire = Level{
 	rounds: []round{{
 		scenario: "holder-crash",
 		story:    text{"A is killed right after the command that creates its key. Then B asks.", "创建 key 的命令刚执行完，A 就被杀掉了。随后 B 来加锁。"},
-		note:     "发出的命令建好了 key",
+		note:     text{"sends the command that creates the key", "发出的命令建好了 key"},
 		mistakes: []mistake{{
 			shows:    lockedOut,
 			happened: text{"A died before its next command, and left a key that never expires.", "A 没来得及发下一条命令就挂了，留下一个永不过期的 key。"},
@@ -102,7 +103,8 @@ var releaseInOneStep = Level{
 	Name: "release-in-one-step", Nodes: 1, Question: 3,
 	title: text{"Release in one step", "解锁一步完成"},
 	rounds: []round{{
-		scenario: "two-step-release",
+		scenario:  "two-step-release",
+		lateWrite: text{"delete in release", "解锁删除命令"},
 		story: text{
 			"A's release may read in time, but its delete is held up until the key has expired and B has the lock. Then C asks.",
 			"A 解锁时读得很及时，删除命令却堵在路上，直到 key 过期、B 拿到锁才送达。随后 C 来加锁。",
@@ -173,7 +175,8 @@ var renewOwn = Level{
 			"While A's renewal is held up in the network, an operator deletes the key, and B takes the lock. Then the renewal arrives.",
 			"A 的续期请求堵在网络上，这时运维删掉了 key，B 拿到了锁。随后续期请求才送达。",
 		},
-		note: "拿到了 key，先留点时间让 A 察觉",
+		note:      text{"gets a yes from acquire; the course lets A's renewal arrive before B goes in", "的 acquire 成功了；关卡先让 A 的续期送达，再放 B 进去"},
+		lateWrite: text{"renewal", "续期命令"},
 		mistakes: []mistake{{
 			shows:    twoHolders,
 			happened: text{"A's renewal did not notice that the key was B's, so both went on working.", "A 续期时没发现 key 已经是 B 的，于是两边都在干活。"},

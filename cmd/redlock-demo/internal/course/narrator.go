@@ -57,6 +57,14 @@ func (n Narrator) NotPassed(levels []string) string {
 	return n.Language.say(text{"not passed: ", "未通过："}) + strings.Join(levels, ", ")
 }
 
+// Next is for a level that was played alone, and passed.
+func (n Narrator) Next(passed Level) string {
+	if passed.Number == len(Levels()) {
+		return n.Language.say(text{"That was the last. Leave --level out to play them all.\n", "这是最后一关。去掉 --level 可以从头全部玩一遍。\n"})
+	}
+	return n.Language.sayf(text{"Next: --level %d. Or leave --level out to play them all.\n", "下一关：--level %d。去掉 --level 则从头玩起。\n"}, passed.Number+1)
+}
+
 // Finale is for a lock that has passed every level.
 func (n Narrator) Finale() string {
 	return n.Language.say(text{

@@ -3,6 +3,7 @@ package course
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 // whenever that has changed.
 func (n Narrator) timeline(o Outcome) string {
 	var b strings.Builder
-	events := o.run.Events
+	events := withoutExitOfTheKilled(o.run.Events)
 	tellUntil := func(at time.Duration) {
 		for ; len(events) > 0 && events[0].At <= at; events = events[1:] {
 			b.WriteString(n.event(events[0], o.round))
@@ -35,6 +36,15 @@ func (n Narrator) timeline(o Outcome) string {
 	return b.String()
 }
 
+// withoutExitOfTheKilled leaves every history.Left that remains to stand for a release.
+func withoutExitOfTheKilled(events []history.Event) []history.Event {
+	killed := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(events), func(e history.Event) bool {
+		killed[e.Lane] = killed[e.Lane] || e.Cause == faults.ProcessKill
+		return e.Kind == history.Left && killed[e.Lane]
+	})
+}
+
 // storeTheSame disregards the time that a key has left, which always changes.
 func storeTheSame(a, b history.NodeState) bool {
 	return a.Down == b.Down && a.Key == b.Key && a.Value == b.Value && (a.TimeLeft < 0) == (b.TimeLeft < 0)
@@ -43,7 +53,7 @@ func storeTheSame(a, b history.NodeState) bool {
 func stamp(at time.Duration) string { return fmt.Sprintf("%7d ms  ", at.Milliseconds()) }
 
 func (n Narrator) event(e history.Event, r round) string {
-	says := n.Language.say(text{e.Text, inChinese(e, r)})
+	says := n.Language.say(r.caption(e))
 	if e.Kind == history.Acquired && e.ValidUntil > 0 {
 		says += n.Language.sayf(text{", and may work until %d ms", "，可以干到 %d ms"}, e.ValidUntil.Milliseconds())
 	}
@@ -82,7 +92,7 @@ var (
 		history.Refused:  "加锁被拒绝",
 		history.GaveUp:   "一直加不上锁，只好放弃",
 		history.Renewed:  "续期成功",
-		history.Left:     "离开临界区",
+		history.Left:     "做完了，解锁",
 		history.Lost:     "得知租约已经结束，停手",
 		history.Fenced:   "的 token 太旧，被计数器拒绝",
 	}
@@ -93,7 +103,6 @@ var (
 		faults.Restart:      "崩溃重启，数据清空",
 		faults.DeleteKeys:   "上的 key 被删除",
 		faults.LateRequests: "的解锁请求堵在网络上",
-		faults.LateWrites:   "的写命令堵在网络上",
 		faults.LateReplies:  "来加锁，回复被耽搁在路上",
 		faults.SlowWork:     "开始一项要跑两个 TTL 的业务",
 		faults.Unreachable:  "连不上部分节点",
@@ -101,22 +110,34 @@ var (
 	chineseRepairs = map[faults.Kind]string{
 		faults.ProcessPause: "醒来，从原处继续",
 		faults.LateRequests: "的解锁请求终于送达",
-		faults.LateWrites:   "被堵住的写命令终于送达",
 	}
 )
 
-func inChinese(e history.Event, r round) string {
+// caption says what an event is. It keeps the harness's English, except where a learner needs more exact words.
+func (r round) caption(e history.Event) text {
+	switch {
+	case e.Kind == history.Note:
+		return r.note
+	case e.Kind == history.Refused && e.Held: // a starter's refusal does not say that somebody has the lock
+		return text{"is refused: acquire returned 0", "加锁失败：acquire 返回了 0"}
+	case e.Kind == history.Fault && e.Cause == faults.LateWrites:
+		return text{"has its " + r.lateWrite.en + " held up in the network", "的" + r.lateWrite.zh + "堵在网络上"}
+	case e.Kind == history.Repair && e.Cause == faults.LateWrites:
+		return text{"has its " + r.lateWrite.en + " delivered at last", "的" + r.lateWrite.zh + "终于送达"}
+	}
+	return text{e.Text, cmp.Or(inChinese(e), e.Text)}
+}
+
+func inChinese(e history.Event) string {
 	switch e.Kind {
 	case history.Read:
 		return fmt.Sprintf("读到计数器 = %d", e.Value)
 	case history.Write:
 		return fmt.Sprintf("写入计数器 = %d", e.Value)
-	case history.Note:
-		return cmp.Or(r.note, e.Text)
 	case history.Fault:
-		return cmp.Or(chineseFaults[e.Cause], e.Text)
+		return chineseFaults[e.Cause]
 	case history.Repair:
-		return cmp.Or(chineseRepairs[e.Cause], e.Text)
+		return chineseRepairs[e.Cause]
 	}
-	return cmp.Or(chineseEvents[e.Kind], e.Text)
+	return chineseEvents[e.Kind]
 }
