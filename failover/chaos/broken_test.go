@@ -98,7 +98,7 @@ func TestALockThatIgnoresTheServersDoesNotPass(t *testing.T) {
 func TestAStarvedRunSaysSoAndBlamesNobody(t *testing.T) {
 	t.Parallel()
 	testfleet.Backend(t)
-	const patience = 4 * time.Second
+	const patience = 10 * time.Second
 	var stall sync.Once
 	c := aroundSingle(func(cfg lock.Config, try func() (lock.Lease, error)) (lock.Lease, error) {
 		stall.Do(func() {
@@ -108,7 +108,7 @@ func TestAStarvedRunSaysSoAndBlamesNobody(t *testing.T) {
 		})
 		return try()
 	})
-	_, err := runSchedule(t.Context(), Config{Contender: c, OneServer: true, Duration: minEvidence, patience: patience}, nil)
-	require.ErrorIs(t, err, ErrNoVerdict)
+	result, err := runSchedule(t.Context(), Config{Contender: c, OneServer: true, Duration: minEvidence, patience: patience}, nil)
+	require.ErrorIs(t, err, ErrNoVerdict, "%+v", result)
 	assert.ErrorContains(t, err, "starved")
 }

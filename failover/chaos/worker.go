@@ -149,7 +149,7 @@ func (w *worker) update(ctx context.Context, held *holding, hold time.Duration) 
 	}
 	w.room.access(history.Write, w.lane, value)
 	w.run.writes.Add(1)
-	if !w.run.healed.Load() {
+	if w.run.clock.Now() < w.run.Duration {
 		w.run.workedInFaults.Store(true)
 	}
 	return nil
