@@ -68,7 +68,7 @@ func (c *Core) Acquire(now Now, call *Call, key string, options LeaseOptions) {
 }
 
 func (c *Core) acquire(call *Call, key string, options LeaseOptions) {
-	a := &acquisition{attempt: attempt{LeaseOptions: options, call: call, key: key}}
+	a := &acquisition{attempt: attempt{LeaseOptions: options, call: call, key: key}, state: queued}
 	call.work = a
 	if !a.Waits() || a.Period > 0 {
 		c.move(a, itsTurn)
