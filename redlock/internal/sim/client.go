@@ -103,7 +103,10 @@ func (w *world) drive(l *locker, event func(protocol.Now)) {
 		w.askForMaster(l, w.nodes[node])
 	}
 	if out.Ended {
-		w.after(0, func() { w.bury(l) })
+		w.after(0, func() {
+			w.checkEnded(l)
+			w.bury(l)
+		})
 	}
 	if out.Listen && !l.listening && c.index >= w.Setup.Deaf {
 		w.listen(l)

@@ -184,6 +184,10 @@ func (w *world) checkClosed(l *locker, call *protocol.Call) {
 	if call.Failure != nil && w.troubledUntil == longAgo {
 		w.violate(NoError, "Close fails for client %d without a fault", l.client.index)
 	}
+}
+
+// checkEnded follows the last batch of a locker that was closed, which may come after Close has returned.
+func (w *world) checkEnded(l *locker) {
 	for _, n := range w.nodes {
 		for _, key := range keys {
 			j := w.jobOf(key, w.stored(n).Text(key))
