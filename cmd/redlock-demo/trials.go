@@ -71,7 +71,7 @@ func (f *trialFlags) addTo(cmd *cobra.Command) {
 // plan checks the flags first, since the runs may take minutes. It pairs each of scenarios
 // with those of the chosen locks that can face it.
 func (f *trialFlags) plan(cmd *cobra.Command, scenarios []string) (trials []trial, _ error) {
-	err := cmp.Or(f.execFlags.check(cmd), checkNames("scenario", scenarioNames(), scenarios...), checkNames("lock", lockNames(), f.locks...),
+	err := cmp.Or(f.check(cmd), checkNames("scenario", scenarioNames(), scenarios...), checkNames("lock", lockNames(), f.locks...),
 		checkNames("verdict", verdictNames, f.expect...), checkBackend(f.backend), checkTarget("--html", f.html), checkTarget("--svg", f.svg))
 	if err != nil {
 		return nil, err
