@@ -140,11 +140,18 @@ func (w *world) checkSuccession(j *job) {
 	}
 	w.checkMarks(j)
 	for _, earlier := range w.names[j.Name].holders {
-		clocksMatter := w.changedAt >= earlier.origin().start
-		if earlier.lease.Token >= j.lease.Token && !w.excused(earlier) && (!clocksMatter || w.skew() <= w.config.RejoinDelay/2 && !w.besideStray()) {
+		clocksMatter := w.changedAt >= earlier.origin().start || w.hadOldMaster
+		if earlier.lease.Token >= j.lease.Token && !w.excused(earlier) && (!clocksMatter || w.clocksOrderTokens()) {
 			w.violate(Tokens, "%s has token %d, after %s had %d", j, j.lease.Token, earlier, earlier.lease.Token)
 		}
 	}
+}
+
+// clocksOrderTokens reports clocks that are close enough to stand in for token marks that were lost.
+// An old master issues tokens for up to half of its successor's quarantine, which leaves less room.
+func (w *world) clocksOrderTokens() bool {
+	room := w.config.RejoinDelay / 2
+	return w.skew() <= room && (!w.hadOldMaster || w.wallSkew() <= room) && !w.besideStray()
 }
 
 func (w *world) noteOperation(step Step, began moment) {
