@@ -142,7 +142,7 @@ func decodeReply(line string, request *Request) Reply {
 	if request.Op == Inspect {
 		return decodeSighting(strings.Clone(line))
 	}
-	if (request.Op == Count || request.Op == Survey) && line != "-3" {
+	if (request.Op == Count || request.Op == Survey) && !strings.HasPrefix(line, "-") {
 		return decodeCensus(strings.Clone(line))
 	}
 	switch line {
