@@ -112,9 +112,20 @@ func (w *world) execute(n *node, c *client, locker string, b script.Batch) strin
 		ListSize: c.config.Nodes, Quarantine: c.config.Quarantine(), Strict: c.config.Strict,
 	}
 	redis := w.stored(n)
-	var before [len(keys)]string
+	// toCaller also has the values whose entries are over by the node's clock, but not by the time of day at the sending.
+	var before, toCaller [len(keys)]string
 	for i, key := range keys {
 		before[i] = w.holder(n, key)
+		toCaller[i] = before[i]
+		e, ok := n.entry(n.space.Meta(), key)
+		if !ok || redis.Text(key) != "" || n.server.clock.reads(e.ends+1) > w.now {
+			continue
+		}
+		if e.wall >= b.Wall/1000 {
+			toCaller[i] = e.value
+		} else {
+			n.held[i].since = w.now // it has run out, whatever a slower clock might say
+		}
 	}
 	from.Encode(&w.call, b)
 	text, err := w.lua.Eval(redis, &w.call)
@@ -138,7 +149,7 @@ func (w *world) execute(n *node, c *client, locker string, b script.Batch) strin
 		}
 	}
 	w.noteMarker(n)
-	w.noteRequests(n, b.Requests, strings.Split(text, "\n"), before)
+	w.noteRequests(n, b.Requests, strings.Split(text, "\n"), toCaller)
 	w.checkInvariants()
 	for _, message := range redis.Published {
 		w.publish(n, message)
