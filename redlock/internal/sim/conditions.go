@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,10 @@ func (w *world) noteMarker(n *node) {
 		n.standing = n.beforeMove
 	} else if id != n.stamp {
 		n.stamp, n.stampedAt, n.admittedAt = id, w.now, never
+	}
+	wait := strings.Fields(meta.Fields[fmt.Sprint("wait:", w.config.RejoinDelay.Microseconds())])
+	if len(wait) > 3 && wait[3] != "0" && w.wallSkew() > 0 {
+		n.inDoubtAt = w.now
 	}
 	roster := meta.Fields["roster"]
 	if roster != "" && !slices.Contains(n.rosters, roster) {
@@ -198,7 +203,7 @@ func (w *world) reaches(c *client, n *node) bool {
 
 // steady reports that the node has voted, and answered the client promptly, since a time.
 func (w *world) steady(c *client, n *node, since moment) bool {
-	return max(c.pausedUntil, c.links[n.index].troubledUntil, n.troubledUntil, w.votesBy(c, n))+w.roundTrips(2) < since && n.index >= w.Setup.Blind
+	return max(c.pausedUntil, c.links[n.index].troubledUntil, n.troubledUntil, n.inDoubtAt, w.votesBy(c, n))+w.roundTrips(2) < since && n.index >= w.Setup.Blind
 }
 
 // roundTrips is the most that so many take without a fault, each behind a call in flight.

@@ -36,6 +36,8 @@ type node struct {
 	rosters []string
 	// droppedAt is when it last lost keys but kept its marker, and jumpedAt when its clock last jumped.
 	droppedAt, jumpedAt moment
+	// inDoubtAt is when a caller's time of day last kept it in quarantine. That begins with the first such call.
+	inDoubtAt moment
 	// lostAt is when it last lost data.
 	lostAt moment
 	// deposed is set on the old master that a promotion has left running.
@@ -85,7 +87,7 @@ func (w *world) addNode(index int) {
 	w.boot(s, uptime)
 	n := &node{index: index, server: s, redis: model.Redis{Keys: model.Keys{}}, space: script.NewKeyspace(prefix)}
 	n.troubledUntil, n.stampedAt, n.admittedAt, n.droppedAt, n.jumpedAt = longAgo, never, never, longAgo, longAgo
-	n.lostAt = longAgo
+	n.lostAt, n.inDoubtAt = longAgo, longAgo
 	w.servers, w.nodes = append(w.servers, s), append(w.nodes, n)
 	if w.Setup.InUse {
 		w.now = -time.Hour
