@@ -69,7 +69,7 @@ func (c *Core) awaitPermit(d *admission, reason *Failure, longest time.Duration)
 }
 
 func (c *Core) pauseAdmission(d *admission) {
-	d.lastPause = min(max(firstPoll, 2*d.lastPause), pollTick)
+	d.lastPause = longerPause(d.lastPause)
 	end := c.now.Add(d.lastPause)
 	if d.lastPause == pollTick {
 		end = c.pollTickAfter(1)

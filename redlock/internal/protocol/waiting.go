@@ -87,13 +87,16 @@ func (c *Core) planGlance(a *acquisition) {
 		c.pauseUntil(a, c.pollTickAfter(farBackTicks))
 		return
 	}
-	a.lastPause = min(max(firstPoll, 2*a.lastPause), pollTick)
+	a.lastPause = longerPause(a.lastPause)
 	if a.lastPause < pollTick {
 		c.pauseUntil(a, c.now.Add(a.lastPause-c.below(a.lastPause/2)))
 		return
 	}
 	c.pauseUntil(a, c.pollTickAfter(1))
 }
+
+// longerPause doubles a waiter's pause, from firstPoll up to pollTick.
+func longerPause(last time.Duration) time.Duration { return min(max(firstPoll, 2*last), pollTick) }
 
 // pollTickAfter is the same for all waiters, so that their glances share a batch.
 func (c *Core) pollTickAfter(ticks Time) Time { return (c.now/Time(pollTick) + ticks) * Time(pollTick) }
