@@ -57,7 +57,7 @@ Workloads:
 func runBench(cmd *cobra.Command, cfg bench.Config, asJSON bool) error {
 	status := newProgress(cmd.ErrOrStderr())
 	cfg.Progress = func(done, total int, workload, lock string) {
-		status.Update("[%d/%d] %s: %s", done+1, total, workload, lock)
+		status.Update("[%d/%d] %s: %s", done, total, workload, lock)
 	}
 	result, err := bench.Run(cmd.Context(), cfg)
 	status.Clear()

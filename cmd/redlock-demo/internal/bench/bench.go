@@ -43,8 +43,8 @@ type Config struct {
 	Duration time.Duration
 	// Full uses the largest sizes, whatever the Duration.
 	Full bool
-	// Progress, if set, is called before each turn.
-	Progress func(done, total int, workload, lock string)
+	// Progress is called before each turn, which counts from 1.
+	Progress func(turn, total int, workload, lock string)
 }
 
 // A workload is one load, and what is measured under it.
@@ -55,9 +55,7 @@ type workload struct {
 	peers       bool         // whether Config.Peers join
 	distance    faults.Fault // between the clients and every node, if it has a Kind
 	rounds      int          // 1 for one long turn; 0 leaves it to the Config
-	// needs, if set, returns an error that matches lock.ErrNotInstalled if this machine cannot run it.
-	needs   func(context.Context) error
-	measure func(*turn) error
+	measure     func(*turn)
 }
 
 func (c Config) workloads() []workload {
@@ -111,9 +109,9 @@ func (c Config) plan() (plan []workload) {
 	for _, w := range c.workloads() {
 		w.rounds = cmp.Or(w.rounds, c.Rounds)
 		if w.peers {
-			w.locks = append(w.locks, c.peerNames()...)
+			w.locks = slices.Concat(w.locks, c.peerNames())
 		}
-		w.locks = slices.DeleteFunc(w.locks, func(lock string) bool { return !chosen(c.Locks, lock) })
+		w.locks = slices.DeleteFunc(slices.Clone(w.locks), func(lock string) bool { return !chosen(c.Locks, lock) })
 		if chosen(c.Workloads, w.name) && len(w.locks) > 0 {
 			plan = append(plan, w)
 		}
@@ -121,11 +119,8 @@ func (c Config) plan() (plan []workload) {
 	return plan
 }
 
-// Run starts servers, measures the workloads and stops the servers.
+// Run starts servers, measures the workloads and stops the servers. c must be valid.
 func Run(ctx context.Context, c Config) (*Report, error) {
-	if err := c.Validate(); err != nil {
-		return nil, err
-	}
 	r := &runner{Config: c, report: &Report{Machine: describeMachine(), Full: c.Full, Skipped: []Skip{}}}
 	for _, w := range c.plan() {
 		r.total += w.rounds * len(w.locks)
@@ -151,9 +146,9 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 	var entrants []*entrant
 	for _, name := range w.locks {
 		e, err := r.enter(ctx, w, name, &running)
-		if skip := (Skip{name, fmt.Sprint(err)}); errors.Is(err, lock.ErrNotInstalled) || e.Deploy != nil && servers.IsUnavailable(err) {
+		if errors.Is(err, lock.ErrNotInstalled) || e.Deploy != nil && servers.IsUnavailable(err) {
 			r.done += w.rounds
-			if !slices.Contains(r.report.Skipped, skip) {
+			if skip := (Skip{name, err.Error()}); !slices.Contains(r.report.Skipped, skip) {
 				r.report.Skipped = append(r.report.Skipped, skip)
 			}
 			continue
@@ -166,12 +161,10 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 		for i := range entrants {
 			// Each round starts one further on, so that nobody always follows the same contender.
 			e := entrants[(round+i)%len(entrants)]
-			if r.Progress != nil {
-				r.Progress(r.done, r.total, w.name, title(e.Name))
-			}
 			r.done++
-			if err := e.takeTurn(ctx, w); err != nil {
-				return fmt.Errorf("%s: %w", e.Name, err)
+			r.Progress(r.done, r.total, w.name, title(e.Name))
+			if err := e.takeTurn(ctx, w.measure); err != nil {
+				return fmt.Errorf("%s: %w (first error: %s)", e.Name, err, cmp.Or(e.result.FirstError, "none"))
 			}
 		}
 	}
@@ -182,9 +175,9 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 // enter starts the servers of one contender. They are child processes, because Docker's port
 // forwarding would be measured along with the lock.
 func (r *runner) enter(ctx context.Context, w workload, name string, running *proc.Cleanups) (e *entrant, err error) {
-	e = &entrant{result: LockResult{Lock: name}}
-	if w.needs != nil {
-		if err := w.needs(ctx); err != nil {
+	e = &entrant{result: LockResult{Lock: name}, values: map[string][]float64{}}
+	if name == lockPHPServe || name == lockPHPRecipe {
+		if _, err := findClone(ctx); err != nil {
 			return e, err
 		}
 	}

@@ -56,12 +56,14 @@ func (m *memoryLock) TryAcquire(ctx context.Context, name string) (lock.Lease, e
 	return nil, ctx.Err()
 }
 
+func quiet(int, int, string, string) {}
+
 // The clock is synctest's, so that no stall can end a turn before two holders have met.
 func TestABrokenLockIsCaught(t *testing.T) {
 	for _, workload := range []string{"distinct-names", "one-goroutine", "hot-name"} {
 		synctest.Test(t, func(t *testing.T) {
 			got, err := Run(t.Context(), Config{
-				Rounds: 1, Duration: 30 * time.Millisecond, Workloads: []string{workload}, Locks: []string{"sound", "broken"},
+				Progress: quiet, Rounds: 1, Duration: 30 * time.Millisecond, Workloads: []string{workload}, Locks: []string{"sound", "broken"},
 				Peers: []lock.Contender{new(memoryLock).peer("sound"), (&memoryLock{broken: true}).peer("broken")},
 			})
 			require.NoError(t, err)
@@ -79,26 +81,41 @@ func TestTooMuchCompanyIsCaught(t *testing.T) {
 			for range goroutines {
 				c.lockers = append(c.lockers, new(memoryLock))
 			}
-			on := &turn{entrant: new(entrant), ctx: t.Context()}
-			require.NoError(t, on.run(load{duration: 10*(permitHold+time.Millisecond) + 1}, c))
+			on := new(entrant)
+			require.NoError(t, on.takeTurn(t.Context(), func(on *turn) { on.run(10*(permitHold+time.Millisecond)+1, c) }))
 			assert.Equal(t, violated, on.result.Violations > 0)
 			assert.EqualValues(t, time.Duration(goroutines)*10*permitHold, c.held.Load())
 		})
 	}
 }
 
-func TestTheClockStartsWhenALoadIsReady(t *testing.T) {
+func TestWhatCameBeforeTheClockStartedIsLeftOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gated := new(memoryLock)
 		gate, err := gated.TryAcquire(t.Context(), "name")
 		require.NoError(t, err)
 		c := &crew{lockers: []lock.Client{gated}, goroutines: 1, name: "name", hold: time.Millisecond}
-		require.NoError(t, (&turn{entrant: new(entrant), ctx: t.Context()}).run(load{duration: time.Second, ready: func() error {
+		require.NoError(t, new(entrant).takeTurn(t.Context(), func(on *turn) {
+			s := on.begin(c)
 			time.Sleep(5 * time.Second)
-			return gate.Release(t.Context())
-		}}, c))
+			on.must(gate.Release(t.Context()))
+			s.startClock()
+			time.Sleep(time.Second)
+			s.end(func() {})
+		}))
 		assert.Equal(t, time.Second, c.elapsed)
 		assert.Less(t, c.wait.quantile(1), 0.003)
+	})
+}
+
+func TestAnErrorEndsTheTurnAndItsCrews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		err := new(entrant).takeTurn(t.Context(), func(on *turn) {
+			on.begin(&crew{lockers: []lock.Client{new(memoryLock)}, goroutines: 2})
+			on.must(assert.AnError)
+			t.Error("the workload went on")
+		})
+		assert.ErrorIs(t, err, assert.AnError)
 	})
 }
 
@@ -140,7 +157,7 @@ func TestValidateNamesTheValue(t *testing.T) {
 
 func TestSummariesAndComparisons(t *testing.T) {
 	rates := func(name string, values ...float64) *entrant {
-		on := &turn{entrant: &entrant{Contender: lock.Contender{Name: name}, result: LockResult{Lock: name}}}
+		on := &turn{entrant: &entrant{Contender: lock.Contender{Name: name}, result: LockResult{Lock: name}, values: map[string][]float64{}}}
 		for _, v := range values {
 			on.record(rate, v)
 		}
@@ -149,7 +166,6 @@ func TestSummariesAndComparisons(t *testing.T) {
 	var r Report
 	r.add(workload{}, []*entrant{rates("redlock", 900, 10, 40), rates("b", 12, 8, math.NaN())})
 	assert.Equal(t, Summary{Median: 40, Min: 10, Max: 900}, r.Workloads[0].Results[0].Metrics[rate.name])
-	assert.Equal(t, []Comparison{{rate.name, "redlock", "b", 4}}, r.Workloads[0].Comparisons)
 	assert.Regexp(t, `\n  quorumlock +40 .*\n  b .*\n   / b +4.00x\n`, r.Text(report.Palette{}))
 }
 
@@ -186,7 +202,7 @@ func TestEveryWorkloadRunsEveryContender(t *testing.T) {
 	for _, w := range cfg.plan() {
 		t.Run(w.name, func(t *testing.T) {
 			t.Parallel()
-			cfg := Config{Rounds: cfg.Rounds, Duration: cfg.Duration, Workloads: []string{w.name}}
+			cfg := Config{Progress: quiet, Rounds: cfg.Rounds, Duration: cfg.Duration, Workloads: []string{w.name}}
 			if w.name == "hot-name" {
 				cfg.Peers = peers.Contenders()[2:] // MariaDB is the lightest to start
 			}

@@ -1,12 +1,10 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +16,7 @@ import (
 
 const (
 	namePrefix = "lease-"
-	// stuckLimit bounds the wait for the next cycle, and for those in flight when a load ends.
+	// stuckLimit bounds the wait for the next cycle, and for those in flight when a shift ends.
 	stuckLimit = time.Minute
 )
 
@@ -46,70 +44,53 @@ type crew struct {
 
 func (c *crew) rate() float64 { return float64(c.cycle.count()) / c.elapsed.Seconds() }
 
-// A load is the time for which crews work.
-type load struct {
-	duration time.Duration
-	// ready runs once the goroutines have started. The clock starts when it returns.
-	ready func() error
-	// during takes the place of waiting for the duration.
-	during func()
-	// ended runs when the load ends, before the cycles in flight are awaited.
-	ended func() error
-}
-
-// shift is what the goroutines of one load share. At most one name is contended for.
+// A shift is a time for which crews work. At most one name is contended for.
 type shift struct {
 	*turn
-	began atomic.Pointer[time.Time]
-	over  atomic.Bool
-	judge check.Judge // guarded by entrant.mu
+	measured *crew
+	began    atomic.Pointer[time.Time]
+	over     atomic.Bool
+	judge    check.Judge // guarded by entrant.mu
 }
 
-// run ends the load after its duration, once the first crew has done its least.
-func (t *turn) run(l load, crews ...*crew) error {
-	ctx, abort := context.WithCancelCause(t.ctx)
-	defer abort(nil)
-	hook := func(call func() error) {
-		if call == nil {
-			return
-		}
-		if err := call(); err != nil {
-			abort(err)
-		}
-	}
-	s := &shift{turn: t}
-	s.began.Store(new(time.Now()))
-	var workers sync.WaitGroup
+// run has the crews work for d, and until the first of them has done its least.
+func (t *turn) run(d time.Duration, crews ...*crew) {
+	s := t.begin(crews...)
+	proc.Sleep(t.ctx, d)
+	s.end(func() {})
+}
+
+// begin starts the crews. The first is the one that is measured.
+func (t *turn) begin(crews ...*crew) *shift {
+	s := &shift{turn: t, measured: crews[0]}
+	s.startClock()
 	for _, c := range crews {
 		for _, locker := range slices.Repeat(c.lockers, c.goroutines) {
-			workers.Go(func() { s.work(ctx, c, locker) })
+			s.workers.Go(func() { s.work(t.ctx, c, locker) })
 		}
 	}
-	if l.ready != nil {
-		hook(l.ready)
-		s.began.Store(new(time.Now()))
-	}
-	if l.during != nil {
-		l.during()
-	} else {
-		proc.Sleep(ctx, l.duration)
-	}
-	stuck := time.AfterFunc(stuckLimit, func() { abort(fmt.Errorf("no cycle finished for %s", stuckLimit)) })
+	return s
+}
+
+// startClock leaves what went before out of the rates and the waits.
+func (s *shift) startClock() { s.began.Store(new(time.Now())) }
+
+// end stops the clock once the measured crew has done its least. It calls stopped, and
+// then awaits the cycles in flight.
+func (s *shift) end(stopped func()) {
+	stuck := time.AfterFunc(stuckLimit, func() { s.abort(fmt.Errorf("no cycle finished for %s", stuckLimit)) })
 	defer stuck.Stop()
-	for done := 0; done < crews[0].least && proc.Sleep(ctx, 5*time.Millisecond); {
-		if now := crews[0].cycle.count(); now > done {
+	for done := 0; done < s.measured.least && proc.Sleep(s.ctx, 5*time.Millisecond); {
+		if now := s.measured.cycle.count(); now > done {
 			done = now
 			stuck.Reset(stuckLimit)
 		}
 	}
 	s.over.Store(true)
-	crews[0].elapsed = time.Since(*s.began.Load())
-	hook(l.ended)
-	workers.Wait()
-	if err := context.Cause(ctx); err != nil {
-		return fmt.Errorf("%w (first error: %s)", err, cmp.Or(t.result.FirstError, "none"))
-	}
-	return nil
+	s.measured.elapsed = time.Since(*s.began.Load())
+	stopped()
+	s.workers.Wait()
+	s.must(s.ctx.Err())
 }
 
 func (s *shift) work(ctx context.Context, c *crew, locker lock.Client) {

@@ -16,6 +16,7 @@ type metric struct {
 var (
 	rate          = metric{"cycles_per_second", "cycles/s", count}
 	medianAcquire = metric{"median_acquire_seconds", "median acquire", seconds}
+	frozenCycle   = metric{"frozen_cycle_seconds", "frozen cycle", seconds}
 	worstWait     = metric{"worst_wait_seconds", "worst wait", seconds}
 )
 

@@ -15,6 +15,7 @@ type Report struct {
 	Skipped    []Skip           `json:"skipped"`
 	Violations int64            `json:"violations"`
 
+	checks   int64
 	hasPeers bool
 }
 
@@ -48,7 +49,6 @@ type WorkloadResult struct {
 	Description string       `json:"description"`
 	Rounds      int          `json:"rounds"`
 	Results     []LockResult `json:"results"`
-	Comparisons []Comparison `json:"comparisons"`
 
 	metrics []metric // in the order of display
 }
@@ -70,32 +70,19 @@ type Summary struct {
 	Max    float64 `json:"max"`
 }
 
-// A Comparison is the median of a workload's first lock, divided by that of another.
-type Comparison struct {
-	Metric   string  `json:"metric"`
-	Lock     string  `json:"lock"`
-	Baseline string  `json:"baseline"`
-	Value    float64 `json:"value"`
-}
-
 func (r *Report) add(w workload, entrants []*entrant) {
-	result := WorkloadResult{Name: w.name, Description: w.description, Rounds: w.rounds, Results: []LockResult{}, Comparisons: []Comparison{}}
-	for i, e := range entrants {
+	result := WorkloadResult{Name: w.name, Description: w.description, Rounds: w.rounds, Results: []LockResult{}}
+	for _, e := range entrants {
 		result.metrics, e.result.Metrics = e.metrics, map[string]Summary{}
 		for _, m := range e.metrics {
 			values := slices.Sorted(slices.Values(e.values[m.name]))
-			n := len(values)
-			if n == 0 {
-				continue
-			}
-			own := Summary{Median: (values[(n-1)/2] + values[n/2]) / 2, Min: values[0], Max: values[n-1]}
-			e.result.Metrics[m.name] = own
-			if first, measured := entrants[0].result.Metrics[m.name]; i > 0 && measured && own.Median > 0 {
-				result.Comparisons = append(result.Comparisons, Comparison{m.name, entrants[0].Name, e.Name, first.Median / own.Median})
+			if n := len(values); n > 0 {
+				e.result.Metrics[m.name] = Summary{Median: (values[(n-1)/2] + values[n/2]) / 2, Min: values[0], Max: values[n-1]}
 			}
 		}
 		result.Results = append(result.Results, e.result)
 		r.Violations += e.result.Violations
+		r.checks += e.result.Checks
 		r.hasPeers = r.hasPeers || e.Deploy != nil
 	}
 	r.Workloads = append(r.Workloads, result)

@@ -21,24 +21,24 @@ func (c Config) sizeWorkloads() []workload {
 	closed, names, dead := size(c, 20_000, 200_000), size(c, 100_000, 1_000_000), size(c, 10_000, 100_000)
 	sweeping := size(c, 15*time.Second, 5*time.Minute)
 	return []workload{
-		ours("many-leases", func(t *turn) error { return t.holdMany(leases, leaseTTL) },
+		ours("many-leases", func(t *turn) { t.holdMany(leases, leaseTTL) },
 			"One locker holds %s leases with a TTL of %s for twice that. Each one's context is in use.", grouped(leases), leaseTTL),
-		ours("close", func(t *turn) error { return t.closeWithMany(closed) },
+		ours("close", func(t *turn) { t.closeWithMany(closed) },
 			"A locker is closed with %s leases. Their keys are counted at once, on the node that has most.", grouped(closed)),
-		ours("many-names", func(t *turn) error { return t.passMany(names) },
+		ours("many-names", func(t *turn) { t.passMany(names) },
 			"%d goroutines take and release %s names. Growth is over the last four fifths, and counts are of the fullest node.", manyGoroutines, grouped(names)),
-		ours("dead-holders", func(t *turn) error { return t.abandonMany(dead, min(leaseTTL, ttl), sweeping) },
+		ours("dead-holders", func(t *turn) { t.abandonMany(dead, min(leaseTTL, ttl), sweeping) },
 			"A locker dies with %s leases. Once they have expired, another takes a new name every 10ms until the ledger is empty, or for %s. Counts are of the fullest node.", grouped(dead), sweeping),
 	}
 }
 
 // ours is a workload of one turn of our lock alone.
-func ours(name string, measure func(*turn) error, format string, args ...any) workload {
+func ours(name string, measure func(*turn), format string, args ...any) workload {
 	return workload{name: name, description: fmt.Sprintf(format, args...), locks: []string{lockRedlock}, rounds: 1, measure: measure}
 }
 
 // hold takes n new names, each so many times.
-func (t *turn) hold(l *redlockLocker, n, times int, options ...redlock.LockOption) ([]*redlock.Lease, error) {
+func (t *turn) hold(l *redlockLocker, n, times int, options ...redlock.LockOption) []*redlock.Lease {
 	leases := make([]*redlock.Lease, n)
 	var taking errgroup.Group
 	taking.SetLimit(manyGoroutines)
@@ -54,19 +54,14 @@ func (t *turn) hold(l *redlockLocker, n, times int, options ...redlock.LockOptio
 			return nil
 		})
 	}
-	return leases, taking.Wait()
+	t.must(taking.Wait())
+	return leases
 }
 
-func (t *turn) holdMany(n int, ttl time.Duration) error {
-	holder, rival, err := t.redlocks()
-	if err != nil {
-		return err
-	}
+func (t *turn) holdMany(n int, ttl time.Duration) {
+	holder, rival := t.redlocks()
 	bytesBefore, goroutinesBefore := settledMemory(), float64(runtime.NumGoroutine())
-	leases, err := t.hold(holder, n, 1, redlock.WithTTL(ttl))
-	if err != nil {
-		return err
-	}
+	leases := t.hold(holder, n, 1, redlock.WithTTL(ttl))
 	goroutines, _ := peak(t.ctx, 2*ttl)
 	t.record(metric{"bytes_per_lease", "memory per lease", bytes}, (settledMemory()-bytesBefore)/float64(n))
 	t.record(metric{"added_goroutines", "more goroutines", count}, max(0, goroutines-goroutinesBefore))
@@ -80,47 +75,30 @@ func (t *turn) holdMany(n int, ttl time.Duration) error {
 	}
 	live := slices.DeleteFunc(leases, func(l *redlock.Lease) bool { return l.Context().Err() != nil })
 	t.record(metric{"leases_lost", "leases lost", count}, float64(n-len(live)))
-	return nil
 }
 
-func (t *turn) closeWithMany(n int) error {
-	holder, _, err := t.redlocks()
-	if err != nil {
-		return err
-	}
+func (t *turn) closeWithMany(n int) {
+	holder, _ := t.redlocks()
 	// The TTL is long, so that no key expires in place of being deleted.
-	if _, err := t.hold(holder, n, 1, redlock.WithTTL(time.Minute)); err != nil {
-		return err
-	}
+	t.hold(holder, n, 1, redlock.WithTTL(time.Minute))
 	start := time.Now()
 	if err := holder.Locker.Close(); err != nil {
 		t.fail(err)
 	}
 	t.record(metric{"close_seconds", "Close took", seconds}, time.Since(start).Seconds())
 	t.record(metric{"locks_left", "locks left", count}, t.keys("*"+namePrefix+"*"))
-	return nil
 }
 
-func (t *turn) pass(l lock.Client, names int) error {
-	return t.run(load{}, &crew{lockers: []lock.Client{l}, goroutines: manyGoroutines, least: names})
-}
-
-func (t *turn) passMany(n int) error {
-	l, _, err := t.redlocks()
-	if err != nil {
-		return err
-	}
-	// The nodes' token marks are a fixed table that the first names fill.
-	if err := t.pass(l, n/5); err != nil {
-		return err
-	}
+func (t *turn) passMany(n int) {
+	l, _ := t.redlocks()
+	pass := func(names int) { t.run(0, &crew{lockers: []lock.Client{l}, goroutines: manyGoroutines, least: names}) }
+	pass(n / 5) // The nodes' token marks are a fixed table that the first names fill.
 	clientBefore, redisBefore := settledMemory(), t.info("Memory", "used_memory")
-	err = t.pass(l, n-n/5)
+	pass(n - n/5)
 	t.record(metric{"client_growth_bytes", "client growth", bytes}, settledMemory()-clientBefore)
 	t.record(metric{"redis_growth_bytes", "Redis growth", bytes}, t.info("Memory", "used_memory")-redisBefore)
 	t.record(metric{"keys_left", "keys left", count}, t.keys("*"))
 	t.recordLedger()
-	return err
 }
 
 func (t *turn) recordLedger() {
@@ -128,24 +106,18 @@ func (t *turn) recordLedger() {
 	t.record(metric{"ledger_fields", "ledger fields", count}, t.metaFields(namePrefix))
 }
 
-func (t *turn) abandonMany(n int, ttl, limit time.Duration) error {
-	victim, survivor, err := t.redlocks()
-	if err != nil {
-		return err
-	}
-	if _, err := t.hold(victim, n, 1, redlock.WithTTL(ttl)); err != nil {
-		return err
-	}
+func (t *turn) abandonMany(n int, ttl, limit time.Duration) {
+	victim, survivor := t.redlocks()
+	t.hold(victim, n, 1, redlock.WithTTL(ttl))
 	_ = victim.nodes.Close() // to the servers that is death, and nothing can be released after it
 	t.record(metric{"ledger_fields_at_death", "at their death", count}, t.metaFields(namePrefix))
 	proc.Sleep(t.ctx, ttl)
 	start := time.Now()
-	for err == nil && time.Since(start) < limit && t.metaFields(namePrefix) > 0 {
-		for i := 0; i < 50 && err == nil && proc.Sleep(t.ctx, 10*time.Millisecond); i++ {
-			err = survivor.DoAll(t.ctx, []string{newName()}, noWork)
+	for time.Since(start) < limit && t.metaFields(namePrefix) > 0 {
+		for i := 0; i < 50 && proc.Sleep(t.ctx, 10*time.Millisecond); i++ {
+			t.must(survivor.DoAll(t.ctx, []string{newName()}, noWork))
 		}
 	}
 	t.record(metric{"sweep_seconds", "it worked for", seconds}, time.Since(start).Seconds())
 	t.recordLedger()
-	return err
 }

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
@@ -14,8 +13,7 @@ func (c Config) speedWorkloads() []workload {
 	versus := []string{lockRedlock, lockFailFast, lockRedsync}
 	newNames := func(w workload, lockers, goroutines int, where string) workload {
 		w.description = fmt.Sprintf("Lockers: %d. Goroutines in each: %d. They acquire and release new names for %s%s.", lockers, goroutines, c.Duration, where)
-		w.locks = slices.Clone(w.locks)
-		w.measure = func(t *turn) error { return t.cycle(lockers, goroutines, c.Duration) }
+		w.measure = func(t *turn) { t.cycle(lockers, goroutines, c.Duration) }
 		return w
 	}
 	far := faults.Fault{Kind: faults.SlowReplies, Delay: 5 * time.Millisecond}
@@ -42,21 +40,15 @@ func freshCrews(lockers []lock.Client, goroutines int) (fresh, probe *crew) {
 	return fresh, &crew{lockers: lockers[:2], goroutines: 1, name: newName(), hold: 25 * time.Millisecond}
 }
 
-func (t *turn) cycle(lockers, goroutines int, d time.Duration) error {
-	all, err := t.lockers(lockers+1, goroutines)
-	if err != nil {
-		return err
-	}
+func (t *turn) cycle(lockers, goroutines int, d time.Duration) {
+	all := t.lockers(lockers+1, goroutines)
 	const allocations = "/gc/heap/allocs:objects"
 	fresh, probe := freshCrews(all, goroutines)
 	before := runtimeCount(allocations)
-	if err := t.run(load{duration: d}, fresh, probe); err != nil {
-		return err
-	}
+	t.run(d, fresh, probe)
 	t.record(rate, fresh.rate())
 	t.record(medianAcquire, fresh.wait.quantile(0.5))
 	t.record(metric{"allocations_per_cycle", "allocations", count}, (runtimeCount(allocations)-before)/float64(fresh.wait.count()))
-	return nil
 }
 
 func hotName(d time.Duration) workload {
@@ -64,17 +56,12 @@ func hotName(d time.Duration) workload {
 	return workload{
 		name: "hot-name", locks: []string{lockRedlock, lockRedsync, lockFailFast}, peers: true,
 		description: fmt.Sprintf("%d lockers of %d goroutines contend for one name for %s and hold it for %s. A goroutine that is starved throughout waits only that long.", lockers, goroutines, d, hold),
-		measure: func(t *turn) error {
-			all, err := t.lockers(lockers, goroutines)
-			if err != nil {
-				return err
-			}
-			rivals := &crew{lockers: all, goroutines: goroutines, name: newName(), hold: hold}
-			err = t.run(load{duration: d}, rivals)
+		measure: func(t *turn) {
+			rivals := &crew{lockers: t.lockers(lockers, goroutines), goroutines: goroutines, name: newName(), hold: hold}
+			t.run(d, rivals)
 			t.record(rate, rivals.rate())
 			t.record(medianAcquire, rivals.wait.quantile(0.5))
 			t.record(worstWait, rivals.wait.quantile(1))
-			return err
 		},
 	}
 }
@@ -88,34 +75,25 @@ func frozenNodes(d, freeze time.Duration) workload {
 	return workload{
 		name: "frozen-nodes", locks: []string{lockRedlock, lockFailFast, lockRedsync}, rounds: 1,
 		description: fmt.Sprintf("%d goroutines acquire and release new names for %s, then for %s (redsync: %s at most) with two of five nodes under SIGSTOP. The first call is the slowest of each goroutine's first.", goroutines, d, freeze, othersFrozen),
-		measure: func(t *turn) error {
-			all, err := t.lockers(2, goroutines)
-			if err != nil {
-				return err
-			}
+		measure: func(t *turn) {
+			all := t.lockers(2, goroutines)
 			healthy, probe := freshCrews(all, goroutines)
-			if err := t.run(load{duration: d}, healthy, probe); err != nil {
-				return err
-			}
-			thaw, err := faults.Inject(t.ctx, faults.Fault{Kind: faults.Freeze, Servers: t.fleet.Masters[:2]})
-			if err != nil {
-				return err
-			}
+			t.run(d, healthy, probe)
+			thaw := t.freeze(2)
 			length := freeze
 			if t.Name != lockRedlock {
 				length = min(freeze, othersFrozen)
 			}
-			var mostGoroutines, mostBytes float64
 			frozen, probe := freshCrews(all, goroutines)
 			frozen.least = 0 // redsync may finish none before the thaw
-			watch := func() { mostGoroutines, mostBytes = peak(t.ctx, length) }
-			err = t.run(load{during: watch, ended: func() error { return thaw(t.ctx) }}, frozen, probe)
-			t.record(metric{"frozen_cycle_seconds", "frozen cycle", seconds}, frozen.cycle.quantile(0.5))
+			s := t.begin(frozen, probe)
+			mostGoroutines, mostBytes := peak(t.ctx, length)
+			s.end(thaw)
+			t.record(frozenCycle, frozen.cycle.quantile(0.5))
 			t.record(metric{"slowdown", "frozen/healthy", times}, frozen.cycle.quantile(0.5)/healthy.cycle.quantile(0.5))
 			t.record(metric{"first_frozen_acquire_seconds", "first call", seconds}, frozen.first.quantile(1))
 			t.record(metric{"peak_goroutines", "peak goroutines", count}, mostGoroutines)
 			t.record(metric{"peak_bytes", "peak memory", bytes}, mostBytes)
-			return err
 		},
 	}
 }

@@ -22,12 +22,8 @@ func (r *Report) Text(p report.Palette) string {
 	}
 	b.WriteString(report.Wrap("", intro))
 
-	var checks int64
 	for _, w := range r.Workloads {
 		w.write(&b, p)
-		for _, result := range w.Results {
-			checks += result.Checks
-		}
 	}
 	b.WriteString("\n")
 	if r.hasPeers {
@@ -40,7 +36,7 @@ func (r *Report) Text(p report.Palette) string {
 	if r.Violations > 0 {
 		paint = p.Bad
 	}
-	fmt.Fprintln(&b, paint(fmt.Sprintf("Exclusion: %s violations in %s checks.", grouped(r.Violations), grouped(checks))))
+	fmt.Fprintln(&b, paint(fmt.Sprintf("Exclusion: %s violations in %s checks.", grouped(r.Violations), grouped(r.checks))))
 	return b.String()
 }
 
@@ -53,7 +49,7 @@ func (w WorkloadResult) write(b *strings.Builder, p report.Palette) {
 			fmt.Fprintln(b, row(title(r.Lock), metrics, r.cell))
 		}
 		for _, r := range w.Results[1:] {
-			fmt.Fprintln(b, row(" / "+title(r.Lock), metrics, func(m metric) (string, string) { return w.ratio(m, r.Lock), "" }))
+			fmt.Fprintln(b, row(" / "+title(r.Lock), metrics, func(m metric) (string, string) { return w.Results[0].ratio(m, r), "" }))
 		}
 	}
 	for _, r := range w.Results {
@@ -87,12 +83,12 @@ func (r LockResult) cell(m metric) (value, spread string) {
 	return m.format(s.Median), spread
 }
 
-func (w WorkloadResult) ratio(m metric, baseline string) string {
-	i := slices.IndexFunc(w.Comparisons, func(c Comparison) bool { return c.Metric == m.name && c.Baseline == baseline })
-	if i < 0 {
+func (r LockResult) ratio(m metric, baseline LockResult) string {
+	own, measured := r.Metrics[m.name]
+	if !measured || baseline.Metrics[m.name].Median <= 0 {
 		return "-"
 	}
-	return times(w.Comparisons[i].Value)
+	return times(own.Median / baseline.Metrics[m.name].Median)
 }
 
 // title is what text calls a contender.

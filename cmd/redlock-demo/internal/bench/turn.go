@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
@@ -26,32 +27,47 @@ type entrant struct {
 	addrs []string       // what it dials
 	used  bool           // a client has been opened
 
-	mu      sync.Mutex // guards result while a load runs
+	mu      sync.Mutex // guards result while crews work
 	result  LockResult
 	metrics []metric // in the order of display
 	values  map[string][]float64
 }
 
 // A turn is an entrant's part of a round. It closes its lockers when it ends.
+//
+// Its methods return no errors, so that a workload reads like its description. One that
+// cannot go on ends the turn, as testing.T.Fatal does. Call them from the workload's goroutine only.
 type turn struct {
 	*entrant
 	ctx     context.Context
+	abort   context.CancelCauseFunc
 	opened  proc.Cleanups
-	readErr error // the first reading of a node that failed
+	workers sync.WaitGroup // the goroutines of its crews
 }
 
-func (e *entrant) takeTurn(ctx context.Context, w workload) error {
-	t := &turn{entrant: e, ctx: ctx}
+func (e *entrant) takeTurn(ctx context.Context, measure func(*turn)) error {
+	t := &turn{entrant: e}
+	t.ctx, t.abort = context.WithCancelCause(ctx)
+	defer t.abort(nil)
 	defer t.opened.Close() // the figures are already taken
 	settle()               // nobody pays for the garbage of the turn before
-	return cmp.Or(w.measure(t), t.readErr, ctx.Err())
+	var measuring sync.WaitGroup
+	measuring.Go(func() { measure(t) })
+	measuring.Wait()
+	t.workers.Wait() // after an error, some may still be on their way out
+	return context.Cause(t.ctx)
+}
+
+// must ends the turn, and with it the run, unless err is nil.
+func (t *turn) must(err error) {
+	if err != nil {
+		t.abort(err)
+		runtime.Goexit()
+	}
 }
 
 // record keeps one figure of the turn, unless there was nothing to measure.
 func (t *turn) record(m metric, value float64) {
-	if t.values == nil {
-		t.values = map[string][]float64{}
-	}
 	if _, known := t.values[m.name]; !known {
 		t.metrics, t.values[m.name] = append(t.metrics, m), nil
 	}
@@ -61,16 +77,11 @@ func (t *turn) record(m metric, value float64) {
 }
 
 // tenfold records what measure gives for n and for ten times n, and the ratio of the two.
-func (t *turn) tenfold(name, label string, n int, measure func(n int) (float64, error)) error {
-	few, err := measure(n)
-	if err != nil {
-		return err
-	}
-	many, err := measure(10 * n)
+func (t *turn) tenfold(name, label string, n int, measure func(n int) float64) {
+	few, many := measure(n), measure(10*n)
 	t.record(metric{name, label, tenths}, few)
 	t.record(metric{name + "_tenfold", "at ten times", tenths}, many)
 	t.record(metric{name + "_ratio", "ratio", times}, many/few)
-	return err
 }
 
 func (e *entrant) fail(err error) {
@@ -82,33 +93,36 @@ func (e *entrant) fail(err error) {
 
 // lockers opens n separate clients. Each of so many goroutines has used each, which fills
 // connection pools and script caches.
-func (t *turn) lockers(n, goroutines int) (all []lock.Client, _ error) {
+func (t *turn) lockers(n, goroutines int) (all []lock.Client) {
 	for range n {
 		// The wait outlasts any turn: every contender waits in its own way until it has the lock.
 		c, err := t.Open(lock.Config{Addrs: t.addrs, TTL: ttl, MaxWait: time.Hour, NewServers: !t.used, Context: t.ctx})
-		if err != nil {
-			return nil, err
-		}
+		t.must(err)
 		t.used, all = true, append(all, c)
 		_ = t.opened.Add(c.Close) // the turn is not over
 	}
-	return all, t.run(load{}, &crew{lockers: all, goroutines: goroutines, least: 2 * n * goroutines})
+	t.run(0, &crew{lockers: all, goroutines: goroutines, least: 2 * n * goroutines})
+	return all
 }
 
 // redlocks is lockers for the workloads that need more of our lock than a crew does.
-func (t *turn) redlocks() (holder, other *redlockLocker, _ error) {
-	pair, err := t.lockers(2, 16)
-	if err != nil {
-		return nil, nil, err
-	}
-	return pair[0].(*redlockLocker), pair[1].(*redlockLocker), nil
+func (t *turn) redlocks() (holder, other *redlockLocker) {
+	pair := t.lockers(2, 16)
+	return pair[0].(*redlockLocker), pair[1].(*redlockLocker)
+}
+
+// freeze sends SIGSTOP to the first n nodes.
+func (t *turn) freeze(n int) (thaw func()) {
+	heal, err := faults.Inject(t.ctx, faults.Fault{Kind: faults.Freeze, Servers: t.fleet.Masters[:n]})
+	t.must(err)
+	return func() { t.must(heal(t.ctx)) }
 }
 
 // onFullest returns the highest of a number that each node has.
 func (t *turn) onFullest(read func(*redis.Client) (int, error)) (most float64) {
 	for _, s := range t.fleet.Masters {
 		n, err := read(s.Client())
-		t.readErr = cmp.Or(t.readErr, err)
+		t.must(err)
 		most = max(most, float64(n))
 	}
 	return most
