@@ -30,16 +30,18 @@ Workloads:
   redlock-demo bench --full --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cfg.Full && !cmd.Flags().Changed("rounds") {
-				cfg.Rounds = bench.FullRounds
+			cfg.Progress = func(turn, total int, workload, lock string) {
+				showProgress(cmd, "[%d/%d] %s: %s", turn, total, workload, lock)
 			}
-			if cfg.Full && !cmd.Flags().Changed("duration") {
-				cfg.Duration = bench.FullDuration
-			}
-			if err := cmp.Or(checkNames("workload", bench.WorkloadNames(), cfg.Workloads...), checkNames("lock", cfg.LockNames(), cfg.Locks...), asUsage(cfg.Validate())); err != nil {
+			result, err := bench.Run(cmd.Context(), cfg)
+			clearProgress(cmd)
+			if err != nil {
 				return err
 			}
-			return runBench(cmd, cfg, asJSON)
+			if result.Violations > 0 {
+				err = fmt.Errorf("a lock let in too many holders %d times", result.Violations)
+			}
+			return cmp.Or(printResult(cmd, asJSON, result, result.Text(paletteFor(cmd.OutOrStdout()))), err)
 		},
 	}
 	flags := cmd.Flags()
@@ -49,28 +51,16 @@ Workloads:
 	flags.DurationVar(&cfg.Duration, "duration", bench.DefaultDuration, "one turn; scales the other sizes")
 	flags.BoolVar(&cfg.Full, "full", false, "the largest sizes, and 5 rounds of 2s")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
-	completeFlag(cmd, "workload", bench.WorkloadNames())
-	completeFlag(cmd, "lock", cfg.LockNames())
+	limitFlag(cmd, "workload", bench.WorkloadNames()...)
+	limitFlag(cmd, "lock", cfg.LockNames()...)
+	addCheck(cmd, func() error {
+		if cfg.Full && !flags.Changed("rounds") {
+			cfg.Rounds = bench.FullRounds
+		}
+		if cfg.Full && !flags.Changed("duration") {
+			cfg.Duration = bench.FullDuration
+		}
+		return cfg.Validate()
+	})
 	return cmd
-}
-
-func runBench(cmd *cobra.Command, cfg bench.Config, asJSON bool) error {
-	status := newProgress(cmd.ErrOrStderr())
-	cfg.Progress = func(done, total int, workload, lock string) {
-		status.Update("[%d/%d] %s: %s", done, total, workload, lock)
-	}
-	result, err := bench.Run(cmd.Context(), cfg)
-	status.Clear()
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		err = printJSON(cmd.OutOrStdout(), result)
-	} else {
-		cmd.Print(result.Text(paletteFor(cmd.OutOrStdout())))
-	}
-	if err == nil && result.Violations > 0 {
-		return fmt.Errorf("a lock let in too many holders %d times", result.Violations)
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -12,7 +13,6 @@ import (
 )
 
 func newChaosCommand() *cobra.Command {
-	names, topologies := []string{"redlock", "redsync", "single"}, []string{"independent", "one-server", "cluster"}
 	var cfg chaos.Config
 	var name, topology string
 	var asJSON bool
@@ -41,18 +41,6 @@ busy for any work to get done.
   redlock-demo chaos --exec 'php drivers/php/symfony.php' --quorum`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cmp.Or(checkNames("lock", names, name), checkNames("topology", topologies, topology), exec.check(cmd)); err != nil {
-				return err
-			}
-			cfg.Contender, cfg.Cluster, cfg.OneServer = findLock(name), topology == "cluster", topology == "one-server"
-			if exec.Line != "" && cmd.Flags().Changed("lock") {
-				return usageErrorf("give --lock or --exec, not both")
-			} else if exec.Line != "" {
-				cfg.Contender = exec.Contender()
-			}
-			if err := cfg.Validate(); err != nil {
-				return asUsage(err)
-			}
 			if !cmd.Flags().Changed("seed") {
 				cfg.Seed = rand.Int64N(1_000_000)
 			}
@@ -60,38 +48,44 @@ busy for any work to get done.
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&name, "lock", names[0], "the lock's `NAME`: redlock, redsync or single")
-	flags.StringVar(&topology, "topology", topologies[0], "`NAME`: independent, one-server or cluster")
+	flags.StringVar(&name, "lock", "redlock", "the lock's `NAME`: redlock, redsync or single")
+	flags.StringVar(&topology, "topology", "independent", "`NAME`: independent, one-server or cluster")
 	flags.Int64Var(&cfg.Seed, "seed", 0, "`N` chooses the faults (default random)")
 	flags.DurationVar(&cfg.Duration, "duration", 40*time.Second, "how long the faults go on, from 1s to 1h")
 	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
 	exec.addTo(cmd)
-	completeFlag(cmd, "lock", names)
-	completeFlag(cmd, "topology", topologies)
+	limitFlag(cmd, "lock", "redlock", "redsync", "single")
+	limitFlag(cmd, "topology", "independent", "one-server", "cluster")
+	addCheck(cmd, func() error {
+		if exec.Line != "" && flags.Changed("lock") {
+			return errors.New("give --lock or --exec, not both")
+		}
+		cfg.Contender, cfg.Cluster, cfg.OneServer = findLock(name), topology == "cluster", topology == "one-server"
+		if exec.Line != "" {
+			cfg.Contender = exec.Contender()
+		}
+		return cfg.Validate()
+	})
 	return cmd
 }
 
 // runChaos ends by showing the flags, which choose the same lock and topology again.
 func runChaos(cmd *cobra.Command, cfg chaos.Config, flags string, asJSON bool) error {
-	status, title := newProgress(cmd.ErrOrStderr()), cmp.Or(cfg.Contender.Title, cfg.Contender.Name)
+	title := cmp.Or(cfg.Contender.Title, cfg.Contender.Name)
 	// The seed comes first, so that a run that is interrupted can be repeated too.
 	cmd.PrintErrf("Running %s under the faults of seed %d for %s.\n", title, cfg.Seed, cfg.Duration)
 	cfg.Progress = func(s chaos.Status) {
-		status.Update("%5.1f s %6d acquired  %s", s.Elapsed.Seconds(), s.Acquisitions, s.Fault)
+		showProgress(cmd, "%5.1f s %6d acquired  %s", s.Elapsed.Seconds(), s.Acquisitions, s.Fault)
 	}
 	result, err := chaos.Run(cmd.Context(), cfg)
-	status.Clear()
+	clearProgress(cmd)
 	if err != nil {
 		return err
 	}
-	if asJSON {
-		err = printJSON(cmd.OutOrStdout(), result)
-	} else {
-		cmd.Print(result.Text(paletteFor(cmd.OutOrStdout()).Colour))
-		cmd.Printf("\nTo repeat these faults:\n  redlock-demo chaos %s --seed %d --duration %s\n", flags, result.Seed, result.Duration)
+	text := result.Text(paletteFor(cmd.OutOrStdout()).Colour) +
+		fmt.Sprintf("\nTo repeat these faults:\n  redlock-demo chaos %s --seed %d --duration %s\n", flags, result.Seed, result.Duration)
+	if result.Violations > 0 {
+		err = fmt.Errorf("%s broke; violations: %d", title, result.Violations)
 	}
-	if err == nil && result.Violations > 0 {
-		return fmt.Errorf("%s broke; violations: %d", title, result.Violations)
-	}
-	return err
+	return cmp.Or(printResult(cmd, asJSON, result, text), err)
 }

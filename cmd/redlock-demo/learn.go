@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -23,9 +25,8 @@ type learnFlags struct {
 }
 
 var (
-	languageNames = []string{string(course.English), string(course.Chinese)}
-	starterNames  = namesOf(course.Starters(), func(s course.Starter) string { return s.Name })
-	levelNames    = namesOf(course.Levels(), func(l course.Level) string { return l.Name })
+	starterNames = namesOf(course.Starters(), func(s course.Starter) string { return s.Name })
+	levelNames   = namesOf(course.Levels(), func(l course.Level) string { return l.Name })
 )
 
 func newLearnCommand() *cobra.Command {
@@ -43,18 +44,24 @@ It exits 1 if a level failed.`,
 		Example: `  redlock-demo learn --start python mylock
   redlock-demo learn --exec 'python3 mylock/lock.py'
   redlock-demo learn --exec 'python3 mylock/lock.py' --level 5 --lang zh`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			starting := f.start != "" && len(args) == 1 && args[0] != ""
+			playing := strings.TrimSpace(f.command) != "" && len(args) == 0
+			if !starting && !playing {
+				return fmt.Errorf("begin with --start %s and a folder, or play your lock with --exec 'COMMAND'", strings.Join(starterNames, "|"))
+			}
+			if number, err := strconv.Atoi(f.level); err == nil && number >= 1 && number <= len(levelNames) {
+				f.level = levelNames[number-1]
+			}
+			// Cobra would check these groups after the hook that tells bad usage from other errors.
+			return cmd.ValidateFlagGroups()
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkNames("language", languageNames, f.language); err != nil {
-				return err
-			}
 			n := course.Narrator{Language: course.Language(f.language), Palette: paletteFor(cmd.OutOrStdout())}
-			switch {
-			case f.start != "" && len(args) == 1 && args[0] != "":
+			if len(args) > 0 {
 				return f.writeStarter(cmd, n, args[0])
-			case strings.TrimSpace(f.command) != "" && len(args) == 0:
-				return f.play(cmd, n)
 			}
-			return usageErrorf("begin with --start %s and a folder, or play your lock with --exec 'COMMAND'", strings.Join(starterNames, "|"))
+			return f.play(cmd, n)
 		},
 	}
 	cmd.Flags().StringVar(&f.start, "start", "", "write a starter in `LANGUAGE`: "+strings.Join(starterNames, ", "))
@@ -67,18 +74,13 @@ It exits 1 if a level failed.`,
 	for _, playing := range []string{"exec", "level", "all", "json"} {
 		cmd.MarkFlagsMutuallyExclusive("start", playing)
 	}
-	// Cobra checks those groups after the hook that tells bad usage from other errors.
-	cmd.Args = func(cmd *cobra.Command, _ []string) error { return cmd.ValidateFlagGroups() }
-	completeFlag(cmd, "start", starterNames)
-	completeFlag(cmd, "level", levelNames)
-	completeFlag(cmd, "lang", languageNames)
+	limitFlag(cmd, "start", starterNames...)
+	limitFlag(cmd, "level", levelNames...)
+	limitFlag(cmd, "lang", string(course.English), string(course.Chinese))
 	return cmd
 }
 
 func (f *learnFlags) writeStarter(cmd *cobra.Command, n course.Narrator, dir string) error {
-	if err := checkNames("starter", starterNames, f.start); err != nil {
-		return err
-	}
 	starter := course.Starters()[slices.Index(starterNames, f.start)]
 	if err := starter.Write(dir, n.Language); err != nil {
 		return err
@@ -94,43 +96,22 @@ func (f *learnFlags) writeStarter(cmd *cobra.Command, n course.Narrator, dir str
 	return nil
 }
 
-func (f *learnFlags) levels() ([]course.Level, error) {
-	all := course.Levels()
-	if f.level == "" {
-		return all, nil
-	}
-	for _, l := range all {
-		if f.level == l.Name || f.level == strconv.Itoa(l.Number) {
-			return []course.Level{l}, nil
-		}
-	}
-	return nil, checkNames("level", levelNames, f.level)
-}
-
 func (f *learnFlags) play(cmd *cobra.Command, n course.Narrator) error {
-	levels, err := f.levels()
-	if err != nil {
-		return err
+	levels, ending := course.Levels(), n.Finale()
+	if i := slices.Index(levelNames, f.level); i >= 0 {
+		levels, ending = levels[i:i+1], n.Next(levels[i])
 	}
-	if err := checkBackend(f.backend); err != nil {
-		return err
-	}
-	out := cmd.OutOrStdout()
-	if f.json {
-		out = io.Discard
-	}
-	say := narrator{out: out}.say
-
+	out := unlessJSON(cmd, f.json, io.Discard)
 	var records []course.Record
 	var failed []string
 	for _, level := range levels {
-		say(n.Heading(level))
+		fmt.Fprint(out, n.Heading(level))
 		outcome, err := level.Play(cmd.Context(), f.command, f.backend)
 		if err != nil {
-			say("\n")
+			fmt.Fprintln(out)
 			return err
 		}
-		say(n.Tell(outcome))
+		fmt.Fprint(out, n.Tell(outcome))
 		records = append(records, n.Record(outcome))
 		if outcome.Passed() {
 			continue
@@ -140,18 +121,8 @@ func (f *learnFlags) play(cmd *cobra.Command, n course.Narrator) error {
 			break
 		}
 	}
-	if f.json {
-		if err := printJSON(cmd.OutOrStdout(), records); err != nil {
-			return err
-		}
-	}
 	if len(failed) > 0 {
-		return errors.New(n.NotPassed(failed))
+		return cmp.Or(printResult(cmd, f.json, records, ""), errors.New(n.NotPassed(failed)))
 	}
-	if f.level == "" {
-		say(n.Finale())
-	} else {
-		say(n.Next(levels[0]))
-	}
-	return nil
+	return printResult(cmd, f.json, records, ending)
 }

@@ -55,9 +55,9 @@ func TestLearnRefusesBadUsage(t *testing.T) {
 	for want, args := range map[string][]string{
 		"begin with --start":      {},
 		"and a folder":            {"--start", "go"},
-		`unknown starter "cobol"`: {"--start", "cobol", "mine"},
-		`unknown language "fr"`:   {"--exec", "true", "--lang", "fr"},
-		`unknown level "13"`:      {"--exec", "true", "--level", "13"},
+		`unknown --start "cobol"`: {"--start", "cobol", "mine"},
+		`unknown --lang "fr"`:     {"--exec", "true", "--lang", "fr"},
+		`unknown --level "13"`:    {"--exec", "true", "--level", "13"},
 		"none of the others":      {"--exec", "true", "--start", "go", "mine"},
 	} {
 		d := newDemo(t, append([]string{"learn"}, args...)...)

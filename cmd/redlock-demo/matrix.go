@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"sync/atomic"
 
@@ -20,7 +19,6 @@ const matrixParallelism = 3
 
 func newMatrixCommand() *cobra.Command {
 	var flags trialFlags
-	var scenarios []string
 	cmd := &cobra.Command{
 		Use:   "matrix",
 		Short: "Put every lock through every fault, and print the grid",
@@ -37,33 +35,28 @@ Progress goes to stderr.
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			trials, err := flags.plan(cmd, scenarios)
-			if err != nil {
-				return err
-			}
-			runs, err := flags.runMatrix(cmd.Context(), trials, newProgress(cmd.ErrOrStderr()))
+			runs, err := flags.runMatrix(cmd, flags.plan())
 			if len(runs) == 0 {
 				return err
 			}
-			if !flags.json {
-				cmd.Print(paletteFor(cmd.OutOrStdout()).Grid(runs, flags.contenders()...))
-				cmd.Println("\nSee what happened in a cell: redlock-demo run SCENARIO", flags.again("NAME"))
-			}
-			return errors.Join(err, flags.publish(cmd, runs))
+			grid := paletteFor(cmd.OutOrStdout()).Grid(runs, flags.contenders()...)
+			hint := "\nSee what happened in a cell: redlock-demo run SCENARIO " + flags.again("NAME") + "\n"
+			return errors.Join(err, flags.publish(cmd, runs, grid+hint))
 		},
 	}
-	flags.addTo(cmd)
-	cmd.Flags().StringSliceVar(&scenarios, "scenario", scenarioNames(), "only these scenarios, as `NAME,...`")
+	cmd.Flags().StringSliceVar(&flags.scenarios, "scenario", scenarioNames(), "only these scenarios, as `NAME,...`")
 	cmd.Flags().Lookup("scenario").DefValue = "all"
-	completeFlag(cmd, "scenario", scenarioNames())
+	limitFlag(cmd, "scenario", scenarioNames()...)
+	flags.addTo(cmd)
 	return cmd
 }
 
 // runMatrix returns a run for each trial, and the errors of those that were aborted. One
 // that fails does not cost the user the rest, unless it shows that a driver is of no use.
-func (f *trialFlags) runMatrix(ctx context.Context, trials []trial, status *progress) ([]failover.Result, error) {
-	defer status.Clear()
-	status.Update("[0/%d] starting servers", len(trials))
+func (f *trialFlags) runMatrix(cmd *cobra.Command, trials []trial) ([]failover.Result, error) {
+	ctx := cmd.Context()
+	defer clearProgress(cmd)
+	showProgress(cmd, "[0/%d] starting servers", len(trials))
 	runs, errs := make([]failover.Result, len(trials)), make([]error, len(trials))
 	var done atomic.Int32
 	var driverFailed atomic.Bool
@@ -81,7 +74,7 @@ func (f *trialFlags) runMatrix(ctx context.Context, trials []trial, status *prog
 				errs[i] = nil // once is enough
 			}
 			if ctx.Err() == nil {
-				status.Update("[%d/%d] %s, %s: %s", done.Add(1), len(trials), t.scenario, cmp.Or(t.lock.Title, t.lock.Name), report.Label(runs[i]))
+				showProgress(cmd, "[%d/%d] %s, %s: %s", done.Add(1), len(trials), t.scenario, cmp.Or(t.lock.Title, t.lock.Name), report.Label(runs[i]))
 			}
 			return ctx.Err()
 		})

@@ -54,9 +54,7 @@ func TestMatrixPlansEveryDeclaredCase(t *testing.T) {
 			}
 		}
 	}
-	trials, err := new(trialFlags).plan(newMatrixCommand(), scenarioNames())
-	require.NoError(t, err)
-	for _, trial := range trials {
+	for _, trial := range (&trialFlags{scenarios: scenarioNames()}).plan() {
 		planned = append(planned, trial.scenario+" "+trial.lock.Name)
 	}
 	assert.Contains(t, planned, "process-pause redlock")
@@ -65,13 +63,15 @@ func TestMatrixPlansEveryDeclaredCase(t *testing.T) {
 
 func TestMatrixKeepsItsResultsWhenARunFails(t *testing.T) {
 	needRedis(t)
-	flags := &trialFlags{locks: []string{"naive", "single"}}
-	trials, err := flags.plan(newMatrixCommand(), []string{"master-failover"})
-	require.NoError(t, err)
+	flags := &trialFlags{scenarios: []string{"master-failover"}, locks: []string{"naive", "single"}}
+	trials := flags.plan()
 	errBroken := errors.New("this lock cannot be opened")
 	trials[0].lock.Open = func(lock.Config) (lock.Client, error) { return nil, errBroken }
 
-	runs, err := flags.runMatrix(t.Context(), trials, newProgress(io.Discard))
+	cmd := newMatrixCommand()
+	cmd.SetContext(t.Context())
+	cmd.SetErr(io.Discard)
+	runs, err := flags.runMatrix(cmd, trials)
 	require.ErrorIs(t, err, errBroken)
 	require.Len(t, runs, 2)
 	assert.EqualValues(t, "aborted", runs[0].Status)

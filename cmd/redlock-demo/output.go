@@ -6,20 +6,32 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
-
-	"golang.org/x/term"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-func printJSON(w io.Writer, v any) error {
-	enc := json.NewEncoder(w)
+// printResult prints a command's result as JSON, or else its text.
+func printResult[T any](cmd *cobra.Command, asJSON bool, result T, text string) error {
+	if !asJSON {
+		_, err := io.WriteString(cmd.OutOrStdout(), text)
+		return err
+	}
+	enc := json.NewEncoder(cmd.OutOrStdout())
 	enc.SetIndent("", "  ")
 	enc.SetEscapeHTML(false)
-	return enc.Encode(v)
+	return enc.Encode(result)
+}
+
+// unlessJSON returns stdout, or instead if stdout is kept for JSON. Writes need no
+// check: stdout cancels the command's context when it fails.
+func unlessJSON(cmd *cobra.Command, asJSON bool, instead io.Writer) io.Writer {
+	if asJSON {
+		return instead
+	}
+	return cmd.OutOrStdout()
 }
 
 // isTerminal reports whether w is a terminal that understands escape sequences.
@@ -33,39 +45,24 @@ func paletteFor(w io.Writer) report.Palette {
 	return report.Palette{Colour: isTerminal(w) && os.Getenv("NO_COLOR") == ""}
 }
 
-// progress shows what a long command is doing, on stderr. A terminal gets one
-// line that is rewritten, and a log gets a line for each update. It is safe for concurrent use.
-type progress struct {
-	mu      sync.Mutex
-	w       io.Writer
-	rewrite bool
-}
-
-func newProgress(w io.Writer) *progress {
-	return &progress{w: w, rewrite: isTerminal(w)}
-}
-
 const eraseLine = "\r\x1b[K"
 
-// Update replaces the status.
-func (p *progress) Update(format string, args ...any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// showProgress says on stderr what a long command is doing. A terminal gets one line that is
+// rewritten, and a log gets a line for each call. It makes one write, so goroutines may share it.
+func showProgress(cmd *cobra.Command, format string, args ...any) {
 	// A line that wrapped could not be erased.
 	status := fmt.Sprintf("%.*s", report.Width-1, fmt.Sprintf(format, args...))
-	if p.rewrite {
-		_, _ = fmt.Fprint(p.w, eraseLine, status)
+	if isTerminal(cmd.ErrOrStderr()) {
+		cmd.PrintErr(eraseLine + status)
 	} else {
-		_, _ = fmt.Fprintln(p.w, status)
+		cmd.PrintErrln(status)
 	}
 }
 
-// Clear removes the status from a terminal. Call it before printing results.
-func (p *progress) Clear() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.rewrite {
-		_, _ = fmt.Fprint(p.w, eraseLine)
+// clearProgress removes that line from a terminal. Call it before printing results.
+func clearProgress(cmd *cobra.Command) {
+	if isTerminal(cmd.ErrOrStderr()) {
+		cmd.PrintErr(eraseLine)
 	}
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"runtime/debug"
 	"syscall"
@@ -20,7 +19,7 @@ const (
 )
 
 func newRootCommand() *cobra.Command {
-	var flags trialFlags
+	var backend string
 	root := &cobra.Command{
 		Use:   "redlock-demo",
 		Short: "Break distributed locks on real servers, and see which ones hold",
@@ -36,11 +35,11 @@ It exits 0 if everything went as expected, 1 if not, and 2 on bad usage.`,
   redlock-demo matrix --html report.html`,
 		Version:       version(),
 		Args:          noSuchCommand,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return tellStory(cmd, &flags) },
+		RunE:          func(cmd *cobra.Command, _ []string) error { return tellStory(cmd, backend) },
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addBackendFlag(root, &flags.backend)
+	addBackendFlag(root, &backend)
 	root.AddCommand(
 		newLearnCommand(),
 		newTourCommand(),
@@ -85,13 +84,12 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 
-	// Cobra's own flag and argument errors have no type, but all of them come before this hook.
+	// Bad usage has no type of error, but Cobra's checks and those of addCheck come before this hook.
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 
 	cmd, err := root.ExecuteContextC(ctx)
 	cause := context.Cause(ctx)
-	var usage usageError
 	switch {
 	case errors.Is(cause, syscall.EPIPE):
 		return exitUnexpected // The reader left on purpose, as head does, and needs no message.
@@ -99,7 +97,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		err = cause
 	case err == nil:
 		return exitOK
-	case !started || errors.As(err, &usage):
+	case !started || errors.Is(err, sale.ErrNeedsMySQL):
 		root.PrintErrf("redlock-demo: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage
 	case cause != nil:
@@ -107,20 +105,4 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	root.PrintErrf("redlock-demo: %v\n", err)
 	return exitUnexpected
-}
-
-// usageError is a mistake on the command line. It exits 2; any other error exits 1.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func asUsage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return usageError{err}
-}
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
 }

@@ -61,7 +61,7 @@ func TestOnlyASurpriseExitsOne(t *testing.T) {
 	} {
 		run := failover.Result{Expected: history.TwoHolders, Findings: history.Findings{Verdict: verdict}}
 		root := &cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error {
-			return new(trialFlags).publish(cmd, []failover.Result{run})
+			return new(trialFlags).publish(cmd, []failover.Result{run}, "")
 		}}
 		code, _, _ := inProcess(t, root, "--")
 		assert.Equal(t, want, code, verdict)

@@ -19,7 +19,6 @@ import (
 
 func newRunCommand() *cobra.Command {
 	var flags trialFlags
-	var step bool
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO",
 		Short: "Put locks through one fault, and tell what happened",
@@ -35,70 +34,49 @@ Without --lock, it runs every lock that can face the scenario.
   redlock-demo run minority-down --backend docker --json
   redlock-demo run late-release --exec 'php my-driver.php' --expect exclusive`,
 		ValidArgs: namesOf(failover.Scenarios(), func(s failover.Scenario) string { return cobra.CompletionWithDesc(s.Name, s.Summary) }),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return usageErrorf("name a scenario, not %q, and locks with --lock:\n  %s", args, strings.Join(scenarioNames(), "\n  "))
+				return fmt.Errorf("name a scenario, not %q, and locks with --lock:\n  %s", args, strings.Join(scenarioNames(), "\n  "))
 			}
-			trials, err := flags.plan(cmd, args)
-			if err != nil {
-				return err
-			}
-			return runTrials(cmd, trials, &flags, step)
+			flags.scenarios = args
+			return checkNames("scenario", scenarioNames(), args...)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			scenario := failover.Scenarios()[slices.Index(scenarioNames(), args[0])]
+			return flags.tell(cmd, report.Wrap("", scenario.Name+": "+scenario.Summary), "")
 		},
 	}
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&flags.svg, "svg", "", "write the timelines as one picture to `FILE`")
-	cmd.Flags().BoolVar(&step, "step", false, "wait for Enter before each fault")
+	cmd.Flags().BoolVar(&flags.step, "step", false, "wait for Enter before each fault")
 	return cmd
 }
 
-func runTrials(cmd *cobra.Command, trials []trial, flags *trialFlags, step bool) error {
-	n := narrator{flags: flags, out: cmd.OutOrStdout()}
-	prompts := n.out
-	if flags.json {
-		n.out, prompts = io.Discard, cmd.ErrOrStderr()
+// tell runs the trials in turn, and tells each one's story as soon as it is over.
+func (f *trialFlags) tell(cmd *cobra.Command, opening, closing string) error {
+	out, p := unlessJSON(cmd, f.json, io.Discard), paletteFor(cmd.OutOrStdout())
+	var opts failover.Options
+	if f.step {
+		opts.BeforeFault = stepper{bufio.NewReader(cmd.InOrStdin()), unlessJSON(cmd, f.json, cmd.ErrOrStderr())}.wait
 	}
-	if step {
-		n.opts.BeforeFault = stepper{bufio.NewReader(cmd.InOrStdin()), prompts}.wait
-	}
-
-	scenario := failover.Scenarios()[slices.Index(scenarioNames(), trials[0].scenario)]
-	n.say(report.Wrap("", scenario.Name+": "+scenario.Summary))
-	return n.tell(cmd, trials)
-}
-
-// narrator runs trials in turn, and tells each one's story as soon as it is over.
-type narrator struct {
-	flags *trialFlags
-	out   io.Writer
-	opts  failover.Options
-	// mustRun makes a skipped run an error.
-	mustRun bool
-}
-
-// say ignores errors: stdout cancels the command's context when it fails.
-func (n narrator) say(text string) { _, _ = io.WriteString(n.out, text) }
-
-func (n narrator) tell(cmd *cobra.Command, trials []trial) error {
-	p := paletteFor(n.out)
+	fmt.Fprint(out, opening)
 	var runs []failover.Result
-	for _, t := range trials {
-		n.say("\n" + p.Heading(cmp.Or(t.lock.Title, t.lock.Name), t.lock.Summary) + "\n")
-		run, err := n.flags.run(cmd.Context(), t, n.opts)
+	for _, t := range f.plan() {
+		fmt.Fprintln(out, "\n"+p.Heading(cmp.Or(t.lock.Title, t.lock.Name), t.lock.Summary))
+		run, err := f.run(cmd.Context(), t, opts)
 		if err != nil {
 			return err
 		}
-		if n.mustRun && run.Verdict == history.Skipped {
+		if f.mustRun && run.Verdict == history.Skipped {
 			return errors.New(run.Reason)
 		}
-		if n.opts.BeforeFault != nil && len(run.Events) > 0 {
-			n.say("\nThe whole run:\n\n")
+		if f.step && len(run.Events) > 0 {
+			fmt.Fprint(out, "\nThe whole run:\n\n")
 		}
-		n.say(p.Story(run))
+		fmt.Fprint(out, p.Story(run))
 		runs = append(runs, run)
 	}
-	n.say("\n" + p.Recap(runs))
-	return n.flags.publish(cmd, runs)
+	return f.publish(cmd, runs, "\n"+p.Recap(runs)+closing)
 }
 
 // stepper holds each fault back until the user presses Enter.

@@ -1,17 +1,18 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
-	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 type saleFlags struct {
@@ -33,7 +34,7 @@ checks it, decrements it and inserts an order row. The guards are:
   none               nothing
   flock              a lock file on each host
   single             SET NX PX on one Redis master
-  redlock            the quorum lock on five nodes
+  redlock            quorumlock on five nodes
   redlock-fenced     the same, and the row checks the fencing token
   try-once           the same, but a buyer who finds the lock held gets a 429
   for-update         SELECT ... FOR UPDATE
@@ -57,25 +58,7 @@ their own if it is installed. The others use SQLite.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := f.check(cmd); err != nil {
-				return err
-			}
-			var started proc.Cleanups
-			defer func() { err = errors.Join(err, started.Close()) }()
-			// It starts when a sale first needs it, and serves those that follow.
-			f.MariaDB = sync.OnceValues(func() (*mariadb.Server, error) {
-				server, err := mariadb.Start(cmd.Context())
-				if err != nil {
-					return nil, err
-				}
-				return server, started.Add(server.Close)
-			})
-			if f.serve {
-				return f.runServe(cmd)
-			}
-			return f.runAll(cmd)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Guard, "guard", "redlock", "only the guard `NAME`; --serve has redlock")
@@ -87,85 +70,82 @@ their own if it is installed. The others use SQLite.`,
 	flags.BoolVar(&f.json, "json", false, "print the results as JSON")
 	flags.BoolVar(&f.serve, "serve", false, "keep the shop open for your own buyers until Ctrl-C")
 	flags.Uint16Var(&f.port, "port", 0, "loopback `PORT` for --serve (default: a free one)")
-	completeFlag(cmd, "guard", sale.Guards())
-	completeFlag(cmd, "fault", sale.Faults())
+	limitFlag(cmd, "guard", sale.Guards()...)
+	limitFlag(cmd, "fault", sale.Faults()...)
+	addCheck(cmd, func() error { return f.check(flags.Changed) })
 	return cmd
 }
 
 // check refuses bad usage.
-func (f *saleFlags) check(cmd *cobra.Command) error {
-	given := cmd.Flags().Changed
+func (f *saleFlags) check(given func(flag string) bool) error {
 	switch {
 	case given("db") && f.DSN == "":
-		return usageErrorf("--db is empty; leave it out to use SQLite")
+		return errors.New("--db is empty; leave it out to use SQLite")
 	case given("port") && !f.serve:
-		return usageErrorf("--port needs --serve")
+		return errors.New("--port needs --serve")
 	case given("buyers") && f.serve:
-		return usageErrorf("--serve sends no buyers of its own; leave out --buyers")
+		return errors.New("--serve sends no buyers of its own; leave out --buyers")
 	}
-	return asUsage(f.Validate())
+	return f.Validate()
 }
 
-// runAll runs the guard that was named, or else each one that can run here.
-func (f *saleFlags) runAll(cmd *cobra.Command) error {
-	guards, named := sale.Guards(), cmd.Flags().Changed("guard")
-	if named {
+// run sells under the guard that was named, or else under each one that can run here.
+func (f *saleFlags) run(cmd *cobra.Command) (err error) {
+	guards := sale.Guards()
+	if f.serve || cmd.Flags().Changed("guard") {
 		guards = []string{f.Guard}
 	}
-	status := newProgress(cmd.ErrOrStderr())
-	defer status.Clear()
-	var results []sale.Result
-	var skipped []skippedGuard
-	for i, guard := range guards {
-		if !named {
-			status.Update("[%d/%d] %s", i+1, len(guards), guard)
+	if f.DSN == "" && slices.ContainsFunc(guards, sale.PrefersMySQL) {
+		server, startErr := mariadb.Start(cmd.Context())
+		if startErr == nil {
+			defer func() { err = errors.Join(err, server.Close()) }()
+			f.PrivateDSN = server.DSN()
+		} else if !servers.IsUnavailable(startErr) {
+			return startErr
 		}
-		cfg := f.Config
-		cfg.Guard = guard
-		result, err := sale.Run(cmd.Context(), cfg)
+	}
+	if f.serve {
+		return f.runServe(cmd)
+	}
+	summary := sale.Summary{Fault: f.Fault}
+	defer clearProgress(cmd)
+	for i, guard := range guards {
+		f.Guard = guard
+		if len(guards) > 1 {
+			showProgress(cmd, "[%d/%d] %s", i+1, len(guards), sale.Title(guard))
+		}
+		result, err := sale.Run(cmd.Context(), f.Config)
 		switch {
 		case err == nil:
-			results = append(results, result)
-		case !named && (servers.IsUnavailable(err) || errors.Is(err, sale.ErrNeedsMySQL)):
-			skipped = append(skipped, skippedGuard{guard, err.Error()})
+			summary.Results = append(summary.Results, result)
+		case len(guards) > 1 && (servers.IsUnavailable(err) || errors.Is(err, sale.ErrNeedsMySQL)):
+			summary.Skip(guard, err) // some guards need nothing, so there is always a result
 		default:
-			return saleError(guard, err)
+			return fmt.Errorf("%s: %w", sale.Title(guard), err)
 		}
 	}
-	status.Clear()
-	if len(results) == 0 {
-		return fmt.Errorf("no guard can run here: %s", skipped[0].reason)
-	}
-	return f.print(cmd, results, skipped)
+	clearProgress(cmd)
+	return f.print(cmd, summary)
 }
 
 func (f *saleFlags) runServe(cmd *cobra.Command) error {
-	opened := false
 	result, err := sale.Serve(cmd.Context(), f.Config, f.port, func(url string) {
-		opened = true
-		out := cmd.OutOrStdout()
-		if f.json {
-			out = cmd.ErrOrStderr()
-		}
-		_, _ = fmt.Fprintf(out, "The shop is open, with a stock of %d under the guard %s. Try:\n\n"+
-			"  ab -n 100 -c 100 '%s'\n\nPress Ctrl-C for the tally.\n\n", f.Stock, f.Guard, url)
+		fmt.Fprintf(unlessJSON(cmd, f.json, cmd.ErrOrStderr()), "The shop is open, with a stock of %d under the guard %s. Try:\n\n"+
+			"  ab -n 100 -c 100 '%s'\n\nPress Ctrl-C for the tally.\n\n", f.Stock, sale.Title(f.Guard), url)
 	})
 	if err == nil {
-		err = f.print(cmd, []sale.Result{result}, nil)
+		err = f.print(cmd, sale.Summary{Fault: f.Fault, Results: []sale.Result{result}})
 	}
-	if err == nil {
-		return nil
-	}
-	if opened {
+	if err != nil && !errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 		// Ctrl-C is the normal end here, and after it execute says only "interrupted".
 		cmd.PrintErrf("redlock-demo: %v\n", err)
 	}
-	return saleError(f.Guard, err)
+	return err
 }
 
-func saleError(guard string, err error) error {
-	if errors.Is(err, sale.ErrNeedsMySQL) {
-		return usageErrorf("%s: %w", guard, err)
-	}
-	return fmt.Errorf("%s: %w", guard, err)
+// print shows the results, and returns an error if one was not as expected.
+func (f *saleFlags) print(cmd *cobra.Command, s sale.Summary) error {
+	err := printResult(cmd, f.json, s.Results, s.Table(paletteFor(cmd.OutOrStdout())))
+	fmt.Fprint(unlessJSON(cmd, f.json, cmd.ErrOrStderr()), s.Notes())
+	return cmp.Or(err, s.Surprises())
 }

@@ -28,10 +28,11 @@ func TestSalePrintsOneTable(t *testing.T) {
 	needRedis(t)
 	out := newDemo(t, "sale").output()
 	assertFits(t, out)
+	assert.NotContains(t, out, "redlock")
 	for _, guard := range []string{"none", "flock"} {
 		assert.Regexp(t, `\n`+guard+` +\d+ +-\d+ .* oversold\n`, out)
 	}
-	for _, guard := range []string{"single", "redlock", "redlock-fenced", "where-stock", "optimistic", "unique-index", "lua"} {
+	for _, guard := range []string{"single", "quorumlock", "quorumlock-fenced", "where-stock", "optimistic", "unique-index", "lua"} {
 		assert.Regexp(t, `\n`+guard+` +10 +0 +0 +0 +\d+ +\d+ms +exact\n`, out)
 	}
 	assert.Regexp(t, `\ntry-once +\d+ +\d+ +0 +[1-9]\d* .* (undersold|exact)\n`, out)
@@ -62,7 +63,7 @@ func TestSaleWithoutRedisRunsTheOtherGuards(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(d.output()), &results))
 	require.Len(t, results, 5)
 	assert.Subset(t, results[2], map[string]any{"guard": "where-stock", "database": "sqlite", "orders": 2.0, "stock": 0.0, "oversold": 0.0})
-	assert.Contains(t, d.stderr.String(), "Skipped redlock: redis-server is not available")
+	assert.Contains(t, d.stderr.String(), "Skipped quorumlock: redis-server is not available")
 	assertFits(t, d.stderr.String())
 }
 
@@ -101,7 +102,7 @@ func TestSaleExitsOneOnASurprise(t *testing.T) {
 		OrdersPerSecond: 99999, WorstWaitMS: 999999, Outcome: sale.Inconsistent, Expected: sale.Exact,
 	}
 	root := &cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error {
-		return new(saleFlags).print(cmd, []sale.Result{worst}, nil)
+		return new(saleFlags).print(cmd, sale.Summary{Results: []sale.Result{worst}})
 	}}
 	code, stdout, stderr := inProcess(t, root, "--")
 	assert.Equal(t, exitUnexpected, code)
@@ -150,7 +151,7 @@ func TestSaleServesApacheBench(t *testing.T) {
 
 	tally := stop()
 	assert.Contains(t, tally, "Buyers: 100.")
-	assert.Regexp(t, `\nredlock +10 +0 +0 +0 .* exact\n`, tally)
+	assert.Regexp(t, `\nquorumlock +10 +0 +0 +0 .* exact\n`, tally)
 }
 
 func TestSaleKeepsThePasswordAndDropsItsTables(t *testing.T) {

@@ -1,8 +1,6 @@
 package main
 
-import (
-	"github.com/spf13/cobra"
-)
+import "github.com/spf13/cobra"
 
 const storyOpening = `Clients A and B each take a lock, read a counter and write it back plus one.
 While A has the lock, a real Redis master is killed before the lock has reached
@@ -21,17 +19,7 @@ const storyNext = `  redlock-demo run master-failover --step   the same fault, o
 `
 
 // tellStory is the command without arguments: one fault, first on one master, then on a quorum.
-func tellStory(cmd *cobra.Command, flags *trialFlags) error {
-	flags.locks = []string{"single", "redlock"}
-	trials, err := flags.plan(cmd, []string{"master-failover"})
-	if err != nil {
-		return err
-	}
-	n := narrator{flags: flags, out: cmd.OutOrStdout(), mustRun: true}
-	n.say(storyOpening)
-	if err := n.tell(cmd, trials); err != nil {
-		return err
-	}
-	n.say("\n" + paletteFor(n.out).Bold("Try next") + "\n" + storyNext)
-	return nil
+func tellStory(cmd *cobra.Command, backend string) error {
+	flags := trialFlags{scenarios: []string{"master-failover"}, locks: []string{"single", "redlock"}, backend: backend, mustRun: true}
+	return flags.tell(cmd, storyOpening, "\n"+paletteFor(cmd.OutOrStdout()).Bold("Try next")+"\n"+storyNext)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 
@@ -24,42 +25,36 @@ file and no network.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if page == "" {
-				return usageErrorf("--html needs the name of a file")
-			}
-			err := errors.Join(checkBackend(backend), checkTarget("--html", page))
-			if pictures != "" {
-				err = errors.Join(err, checkTarget("--pictures", filepath.Join(pictures, "*.svg")))
-			}
-			if err != nil {
-				return err
-			}
 			return writeTour(cmd, backend, page, pictures)
 		},
 	}
 	addBackendFlag(cmd, &backend)
 	cmd.Flags().StringVar(&page, "html", "tour.html", "write the page to `FILE`")
 	cmd.Flags().StringVar(&pictures, "pictures", "", "also draw the study guide's pictures into `FOLDER`")
+	addCheck(cmd, func() error {
+		if page == "" {
+			return errors.New("--html needs the name of a file")
+		}
+		// Without --pictures, this asks about the current folder.
+		return errors.Join(checkTarget("--html", page), checkTarget("--pictures", filepath.Join(pictures, "*.svg")))
+	})
 	return cmd
 }
 
 func writeTour(cmd *cobra.Command, backend, page, pictures string) error {
-	status := newProgress(cmd.ErrOrStderr())
-	status.Update("starting servers")
-	played, err := tour.Play(cmd.Context(), backend, func(done, total int) { status.Update("[%d/%d] runs recorded", done, total) })
-	status.Clear()
+	showProgress(cmd, "starting servers")
+	played, err := tour.Play(cmd.Context(), backend, func(done, total int) { showProgress(cmd, "[%d/%d] runs recorded", done, total) })
+	clearProgress(cmd)
 	if err != nil {
-		return err
-	}
-	if err := writeReport(cmd, page, played.WriteHTML); err != nil {
 		return err
 	}
 	if pictures != "" {
 		for _, p := range played.Pictures() {
-			if err := writeReport(cmd, filepath.Join(pictures, p.File), p.WriteSVG); err != nil {
-				return err
-			}
+			err = cmp.Or(err, writeReport(cmd, filepath.Join(pictures, p.File), p.WriteSVG))
 		}
+	}
+	if err := cmp.Or(err, writeReport(cmd, page, played.WriteHTML)); err != nil {
+		return err
 	}
 	cmd.Printf("Open %s in a browser.\n", page)
 	return nil

@@ -30,7 +30,7 @@ func TestTourRefusesABadTargetBeforeItPlays(t *testing.T) {
 		"--html=.":               "is a folder",
 		"--html=missing/a.html":  `there is no folder "missing"`,
 		"--pictures=missing":     `there is no folder "missing"`,
-		"--backend=no-such-kind": "unknown backend",
+		"--backend=no-such-kind": "unknown --backend",
 	} {
 		d := newDemo(t, "tour", flag)
 		assert.Equal(t, exitUsage, d.exitCode(), flag)

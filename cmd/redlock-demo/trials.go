@@ -48,13 +48,14 @@ var verdictNames = []string{
 	string(history.Stuck), string(history.NoProgress), string(history.Skipped),
 }
 
-// trialFlags are the flags that run and matrix share.
+// trialFlags are the flags of run and matrix.
 type trialFlags struct {
 	execFlags
-	locks, expect []string
-	backend       string
-	json          bool
-	html, svg     string
+	scenarios, locks, expect []string
+	backend                  string
+	json, step               bool
+	mustRun                  bool // a skipped run is an error
+	html, svg                string
 }
 
 func (f *trialFlags) addTo(cmd *cobra.Command) {
@@ -64,29 +65,39 @@ func (f *trialFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the runs and their events as one JSON array")
 	cmd.Flags().StringVar(&f.html, "html", "", "write the grid and timelines as one page to `FILE`")
 	addBackendFlag(cmd, &f.backend)
-	completeFlag(cmd, "lock", lockNames())
-	completeFlag(cmd, "expect", verdictNames)
+	limitFlag(cmd, "lock", lockNames()...)
+	limitFlag(cmd, "expect", verdictNames...)
+	addCheck(cmd, func() error {
+		return cmp.Or(checkTarget("--html", f.html), checkTarget("--svg", f.svg), f.checkPairs())
+	})
 }
 
-// plan checks the flags first, since the runs may take minutes. It pairs each of scenarios
-// with those of the chosen locks that can face it.
-func (f *trialFlags) plan(cmd *cobra.Command, scenarios []string) (trials []trial, _ error) {
-	err := cmp.Or(f.check(cmd), checkNames("scenario", scenarioNames(), scenarios...), checkNames("lock", lockNames(), f.locks...),
-		checkNames("verdict", verdictNames, f.expect...), checkBackend(f.backend), checkTarget("--html", f.html), checkTarget("--svg", f.svg))
-	if err != nil {
-		return nil, err
+// canFace is true of any Redis lock. Most faults mean nothing to other servers.
+func canFace(c lock.Contender, scenario string) bool {
+	_, declared := c.Expect[scenario]
+	return declared || c.Deploy == nil
+}
+
+// checkPairs refuses a lock that was named for one scenario, and cannot face it.
+func (f *trialFlags) checkPairs() error {
+	for _, name := range f.locks {
+		if len(f.scenarios) == 1 && !canFace(findLock(name), f.scenarios[0]) {
+			return fmt.Errorf("%s harms Redis servers, and does not apply to %s", f.scenarios[0], name)
+		}
 	}
-	for _, scenario := range scenarios {
+	return nil
+}
+
+// plan pairs each scenario with those of the chosen locks that can face it.
+func (f *trialFlags) plan() (trials []trial) {
+	for _, scenario := range f.scenarios {
 		for _, c := range f.contenders() {
-			// Any Redis lock can face any fault, but most faults mean nothing to other servers.
-			if _, declared := c.Expect[scenario]; declared || c.Deploy == nil {
+			if canFace(c, scenario) {
 				trials = append(trials, trial{scenario, c})
-			} else if len(scenarios) == 1 && len(f.locks) > 0 {
-				return nil, usageErrorf("%s harms Redis servers, and does not apply to %s", scenario, c.Name)
 			}
 		}
 	}
-	return trials, nil
+	return trials
 }
 
 // contenders puts the lock of --exec first. With it, the built-in locks run only if --lock names them.
@@ -114,13 +125,9 @@ func (f *trialFlags) run(ctx context.Context, t trial, opts failover.Options) (f
 	return r, err
 }
 
-// publish writes the runs in the forms that the flags ask for, and judges them.
-func (f *trialFlags) publish(cmd *cobra.Command, runs []failover.Result) error {
-	var err error
-	if f.json {
-		err = printJSON(cmd.OutOrStdout(), runs)
-	}
-	return errors.Join(err,
+// publish writes the runs in the forms that the flags ask for, and judges them. JSON takes the place of text.
+func (f *trialFlags) publish(cmd *cobra.Command, runs []failover.Result, text string) error {
+	return errors.Join(printResult(cmd, f.json, runs, text),
 		writeReport(cmd, f.html, func(w io.Writer) error { return report.WriteHTML(w, runs, f.contenders()...) }),
 		writeReport(cmd, f.svg, func(w io.Writer) error { return report.WriteSVG(w, runs) }),
 		f.judge(runs))

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/quorumlock/quorumlock/failover/faults"
 )
 
 // Patience is counted in beats, and a beat ends only when the other workers have
@@ -32,19 +30,14 @@ const (
 //
 // The director does not know the guard, so all are treated alike.
 type director struct {
-	last   int // how many orders it takes to reach the held one
-	fault  Fault
-	inject func(ctx context.Context, worker int) (faults.Heal, error)
-	ping   func(ctx context.Context, worker int) error
-	tally  *tally
-	late   sync.WaitGroup
-
-	lateBuyer atomic.Pointer[func(worker int)] // nil if there is none, or no more
+	last      int              // how many orders it takes to reach the held one
+	lateBuyer func(worker int) // nil if there is none
+	sent      sync.Once
 	reports   atomic.Int64
 	held      atomic.Pointer[holdOutcome] // set once the hold is over
 
 	mu      sync.Mutex
-	checked map[string]bool // orders, up to the held one
+	checked map[uint64]bool // orders, up to the held one
 }
 
 type holdOutcome struct {
@@ -53,45 +46,28 @@ type holdOutcome struct {
 	err       error
 }
 
-// awaitLateBuyer returns once the late buyer has an answer. If the sale never
-// reached its last item, the buyer is sent now.
-func (d *director) awaitLateBuyer() {
-	d.sendLateBuyer(0)
-	d.late.Wait()
-}
-
-// sendLateBuyer returns a channel that is closed at the answer, or nil if there
-// is nobody left to send.
-func (d *director) sendLateBuyer(worker int) <-chan struct{} {
-	d.mu.Lock() // or awaitLateBuyer could come between taking the buyer and counting it
-	defer d.mu.Unlock()
-	buy := d.lateBuyer.Swap(nil)
-	if buy == nil {
-		return nil
+// sendLateBuyer returns once that buyer has an answer. Only the first call sends one.
+func (d *director) sendLateBuyer(worker int) {
+	if d.lateBuyer != nil {
+		d.sent.Do(func() { d.lateBuyer(worker) })
 	}
-	answered := make(chan struct{})
-	d.late.Go(func() {
-		defer close(answered)
-		(*buy)(worker)
-	})
-	return answered
 }
 
-// ServeHTTP takes an order's report. The order goes on when this returns.
-func (d *director) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	worker, err := strconv.Atoi(r.FormValue("worker"))
-	if err != nil || worker < 0 || worker >= Workers {
-		http.Error(w, "no such worker", http.StatusBadRequest)
+// takeReport is called by an order, which goes on when this returns.
+func (s *shop) takeReport(w http.ResponseWriter, r *http.Request) {
+	order, err := strconv.ParseUint(r.FormValue("order"), 10, 64)
+	if err != nil {
+		http.Error(w, "no such order", http.StatusBadRequest)
 		return
 	}
-	d.reports.Add(1)
-	if d.isLast(r.FormValue("order")) {
-		d.held.Store(d.hold(r.Context(), worker))
+	s.reports.Add(1)
+	if s.isLast(order) {
+		s.held.Store(s.hold(r.Context(), int(order%Workers)))
 	}
 }
 
 // isLast counts orders and not reports, because an order may start over.
-func (d *director) isLast(order string) bool {
+func (d *director) isLast(order uint64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.checked) == d.last {
@@ -101,30 +77,36 @@ func (d *director) isLast(order string) bool {
 	return len(d.checked) == d.last
 }
 
-func (d *director) hold(ctx context.Context, worker int) *holdOutcome {
-	if d.fault == "" {
-		start, reports := time.Now(), d.reports.Load()
-		ranOut, err := d.wait(ctx, worker, beatsPlain)
-		if ranOut && d.reports.Load() == reports {
-			d.tally.stoodStill(start, time.Now())
+func (s *shop) hold(ctx context.Context, worker int) *holdOutcome {
+	if s.Fault == "" {
+		start, reports := time.Now(), s.reports.Load()
+		ranOut, err := s.wait(ctx, worker, beatsPlain)
+		if ranOut && s.reports.Load() == reports {
+			s.tally.stoodStill(start, time.Now())
 		}
 		return &holdOutcome{err: err}
 	}
-	heal, err := d.inject(ctx, worker)
+	heal, err := s.inject(ctx, worker)
 	if err != nil {
 		return &holdOutcome{err: err}
 	}
 	beats := beatsAfterFault
-	if d.fault == ProcessPause {
-		beats += int(d.fault.ttl() / beat)
+	if s.Fault == ProcessPause {
+		beats += int(s.Fault.ttl() / beat)
 	}
-	ranOut, err := d.wait(ctx, worker, beats)
+	ranOut, err := s.wait(ctx, worker, beats)
 	return &holdOutcome{injected: true, overtaken: !ranOut, err: errors.Join(err, heal(ctx))}
 }
 
 // wait sends the late buyer past the held worker, and waits for the answer.
-func (d *director) wait(ctx context.Context, held, beats int) (ranOut bool, err error) {
-	answered := d.sendLateBuyer((held + 1) % Workers)
+func (s *shop) wait(ctx context.Context, held, beats int) (ranOut bool, err error) {
+	answered := make(chan struct{})
+	if s.lateBuyer != nil {
+		go func() {
+			s.sendLateBuyer((held + 1) % Workers)
+			close(answered)
+		}()
+	}
 	limit := time.After(maxHold)
 	for range beats {
 		select {
@@ -135,7 +117,7 @@ func (d *director) wait(ctx context.Context, held, beats int) (ranOut bool, err 
 		case <-time.After(beat):
 		}
 		for i := 1; i < Workers; i++ {
-			if err := d.ping(ctx, (held+i)%Workers); err != nil {
+			if err := s.ping(ctx, (held+i)%Workers); err != nil {
 				return false, err
 			}
 		}

@@ -1,8 +1,10 @@
 package sale
 
 import (
-	"context"
 	"slices"
+
+	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/locks"
 )
 
 // fleetSize is the number of Redis nodes under the quorum lock.
@@ -11,11 +13,12 @@ const fleetSize = 5
 // guard is one way to protect the stock.
 type guard struct {
 	name  string
-	order func(*worker, context.Context, int64) error
+	lock  lock.Contender // what an order takes first, if it has a Name
+	order func(*order) error
 	nodes int // Redis servers that it uses
 	// A guard that is SQL's own gets a MariaDB if there is one. With rowLocks it must.
 	mysql, rowLocks bool
-	// turnsAway says that buyers may leave with nothing while stock remains.
+	// turnsAway says that a buyer who finds the lock held leaves with nothing.
 	turnsAway bool
 
 	// failsUnder is a claim that a run is compared with. It never steers one.
@@ -25,45 +28,43 @@ type guard struct {
 var always = []Fault{"", MasterFailover, ProcessPause}
 
 var guards = []guard{
-	{name: "none", order: (*worker).unguarded, failsUnder: always},
-	{name: "flock", order: (*worker).flock, failsUnder: always},
-	{name: "single", order: (*worker).single, nodes: 1, failsUnder: []Fault{MasterFailover, ProcessPause}},
-	{name: "redlock", order: (*worker).redlock, nodes: fleetSize, failsUnder: []Fault{ProcessPause}},
-	{name: "redlock-fenced", order: (*worker).redlockFenced, nodes: fleetSize},
-	{name: "try-once", order: (*worker).tryOnce, nodes: fleetSize, turnsAway: true},
-	{name: "for-update", order: (*worker).forUpdate, mysql: true, rowLocks: true},
-	{name: "single+for-update", order: (*worker).singleForUpdate, nodes: 1, mysql: true, rowLocks: true},
-	{name: "where-stock", order: (*worker).whereStock, mysql: true},
-	{name: "optimistic", order: (*worker).optimistic},
-	{name: "unique-index", order: (*worker).uniqueIndex},
-	{name: "lua", order: (*worker).lua, nodes: 1, failsUnder: []Fault{MasterFailover}},
+	{name: "none", order: (*order).unguarded, failsUnder: always},
+	{name: "flock", order: (*order).flock, failsUnder: always},
+	{name: "single", order: (*order).unguarded, lock: locks.Single(), nodes: 1, failsUnder: []Fault{MasterFailover, ProcessPause}},
+	{name: "redlock", order: (*order).unguarded, lock: locks.Redlock(), nodes: fleetSize, failsUnder: []Fault{ProcessPause}},
+	{name: "redlock-fenced", order: (*order).fenced, lock: locks.Redlock(), nodes: fleetSize},
+	{name: "try-once", order: (*order).fenced, lock: locks.Redlock(), nodes: fleetSize, turnsAway: true},
+	{name: "for-update", order: (*order).forUpdate, mysql: true, rowLocks: true},
+	// The crowd waits in Redis, and the row lock stops whoever gets past it wrongly.
+	{name: "single+for-update", order: (*order).forUpdate, lock: locks.Single(), nodes: 1, mysql: true, rowLocks: true},
+	{name: "where-stock", order: (*order).whereStock, mysql: true},
+	{name: "optimistic", order: (*order).optimistic},
+	{name: "unique-index", order: (*order).uniqueIndex},
+	{name: "lua", order: (*order).lua, nodes: 1, failsUnder: []Fault{MasterFailover}},
 }
 
 // Guards returns the names of the guards, in the order of the table.
-func Guards() []string {
-	names := make([]string, len(guards))
-	for i, g := range guards {
-		names[i] = g.name
+func Guards() (names []string) {
+	for _, g := range guards {
+		names = append(names, g.name)
 	}
 	return names
 }
 
-func findGuard(name string) (guard, bool) {
-	i := slices.Index(Guards(), name)
-	if i < 0 {
-		return guard{}, false
-	}
-	return guards[i], true
-}
+// findGuard takes one of Guards.
+func findGuard(name string) guard { return guards[slices.Index(Guards(), name)] }
 
-// expected is what a sale should show in which the last item was raced for. How many
-// buyers a guard turns away depends on how they arrive, so there it goes by got.
-func (g guard) expected(cfg Config, got Outcome) Outcome {
+// PrefersMySQL reports whether the guard would use Config.PrivateDSN.
+func PrefersMySQL(name string) bool { return findGuard(name).mysql }
+
+// expected is what a sale should show. Unless the last item was surely raced for, a guard that can
+// oversell need not. Whether buyers come, or are turned away, is up to them, so there it goes by got.
+func (g guard) expected(fault Fault, raced bool, got Outcome) Outcome {
 	switch {
-	case cfg.Buyers > cfg.Stock && slices.Contains(g.failsUnder, cfg.Fault):
+	case slices.Contains(g.failsUnder, fault) && (raced || got == Oversold):
 		return Oversold
-	case g.turnsAway && got == Undersold:
-		return Undersold
+	case got == NoBuyers, got == Undersold && g.turnsAway:
+		return got
 	}
 	return Exact
 }

@@ -13,10 +13,9 @@ import (
 )
 
 const (
-	buyPath     = "/order/buy"
-	buyQuery    = "?goods_id=1"
-	pingPath    = "/ping"
-	checkedPath = "/checked"
+	buyPath  = "/order/buy"
+	buyQuery = "?goods_id=1"
+	pingPath = "/ping"
 
 	// ordersPerWorker is how many orders a worker is given at once.
 	ordersPerWorker = 40
@@ -24,7 +23,9 @@ const (
 )
 
 // handleOrders answers 200 if buy returns nil, 409 on errSoldOut, 429 on errBusy and else 503.
-func handleOrders(mux *http.ServeMux, buy func(context.Context) error) {
+func handleOrders(buy func(context.Context) error) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+pingPath, func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc(buyPath, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodPost {
 			w.Header().Set("Allow", "GET, POST")
@@ -48,6 +49,7 @@ func handleOrders(mux *http.ServeMux, buy func(context.Context) error) {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
+	return mux
 }
 
 // get turns a reply of handleOrders back into its error.
@@ -74,10 +76,11 @@ func get(ctx context.Context, client *http.Client, url string) error {
 	}
 }
 
-// newClient returns a client that uses no proxy from the environment.
-func newClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{MaxConnsPerHost: ordersPerWorker, MaxIdleConnsPerHost: ordersPerWorker}}
-}
+// These use no proxy from the environment. Pings have their own connections, or they would queue behind the orders.
+var (
+	orderClient = &http.Client{Transport: &http.Transport{MaxConnsPerHost: ordersPerWorker, MaxIdleConnsPerHost: ordersPerWorker}}
+	pingClient  = &http.Client{Transport: new(http.Transport)}
+)
 
 func startHTTP(listener net.Listener, handler http.Handler) *http.Server {
 	srv := &http.Server{Handler: handler, ReadHeaderTimeout: orderTimeout + time.Minute}

@@ -10,19 +10,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
 const (
 	// Workers is the number of worker processes. Each stands for one host.
 	Workers = 3
-	// ThinkTime is what every order spends between its read and its write.
-	ThinkTime = 5 * time.Millisecond
+	// thinkTime is what every order spends between its read and its write.
+	thinkTime = 5 * time.Millisecond
 	// MaxCount bounds both the buyers and the stock.
 	MaxCount = 10_000
 )
@@ -54,24 +50,18 @@ func (f Fault) ttl() time.Duration {
 
 // Config describes one sale.
 type Config struct {
-	Guard  string
-	Buyers int // ignored by Serve
+	Guard  string // one of Guards
+	Buyers int    // ignored by Serve
 	Stock  int
 	Fault  Fault
 	DSN    string // MySQL or MariaDB; empty for embedded SQLite
-	// MariaDB, if set and installed, takes the place of SQLite for the guards that are SQL's own.
-	MariaDB func() (*mariadb.Server, error)
+	// PrivateDSN, if set, takes the place of SQLite for the guards that are SQL's own.
+	PrivateDSN string
 }
 
-// Validate reports a value that is out of range or unknown. Its errors are
+// Validate reports a value that is out of range. Its errors are
 // worded for the command line, and never show the DSN.
 func (c Config) Validate() error {
-	if _, ok := findGuard(c.Guard); !ok {
-		return fmt.Errorf("unknown guard %q; the valid ones are:\n  %s", c.Guard, strings.Join(Guards(), "\n  "))
-	}
-	if c.Fault != "" && !slices.Contains(Faults(), string(c.Fault)) {
-		return fmt.Errorf("unknown fault %q; the valid ones are %s", c.Fault, strings.Join(Faults(), " and "))
-	}
 	if c.Buyers < 1 || c.Buyers > MaxCount {
 		return fmt.Errorf("--buyers must be from 1 to %d, not %d", MaxCount, c.Buyers)
 	}
@@ -98,22 +88,19 @@ func Run(ctx context.Context, cfg Config) (_ Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	defer func() { err = errors.Join(err, s.close()) }()
+	defer func() { err = errors.Join(err, s.Close()) }()
 
 	// If there are more buyers than items, one of them comes late; see director.
 	crowd := cfg.Buyers
 	if cfg.Buyers > cfg.Stock {
 		crowd--
-		s.director.lateBuyer.Store(new(func(worker int) { _ = s.buy(ctx, worker) }))
+		s.lateBuyer = func(worker int) { _ = s.buy(ctx, worker) }
 	}
 	var buyers sync.WaitGroup
 	for i := range crowd {
 		buyers.Go(func() { _ = s.buy(ctx, i%Workers) }) // the tally has the reply
 	}
 	buyers.Wait()
-	s.director.awaitLateBuyer()
-
-	result, err := s.result(ctx)
-	result.Expected = s.guard.expected(cfg, result.Outcome)
-	return result, err
+	s.sendLateBuyer(0) // in case the sale never reached its last item
+	return s.result(ctx)
 }

@@ -161,8 +161,7 @@ func TestTryOnceSellsTheLastItemOnceUnderEachFault(t *testing.T) {
 }
 
 func TestABusyShopAnswers429(t *testing.T) {
-	mux, reply := http.NewServeMux(), httptest.NewRecorder()
-	handleOrders(mux, func(context.Context) error { return errBusy })
+	mux, reply := handleOrders(func(context.Context) error { return errBusy }), httptest.NewRecorder()
 	mux.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, buyPath+buyQuery, nil))
 	assert.Equal(t, http.StatusTooManyRequests, reply.Code)
 }
@@ -232,10 +231,10 @@ func cancelDuringPause(t *testing.T, cfg Config) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	closed := make(chan error, 1)
-	s.director.lateBuyer.Store(new(func(int) { // called once the worker is frozen
+	s.lateBuyer = func(int) { // called once the worker is frozen
 		cancel()
-		closed <- s.close()
-	}))
+		closed <- s.Close()
+	}
 	require.Error(t, s.buy(ctx, 0))
 	require.NoError(t, <-closed)
 	for _, w := range s.workers {
@@ -255,13 +254,11 @@ func TestOnlyAPauseHidesALostLease(t *testing.T) {
 		director := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 			_ = lease.Release(t.Context())
 		}))
-		w := &worker{client: director.Client()}
-		w.Fault, w.Director = fault, director.Listener.Addr().String()
-		w.store, err = newDatabase("", t.TempDir()).open()
-		require.NoError(t, err)
-		assert.ErrorIs(t, w.check(t.Context(), 1, 1, lease), want, fault)
+		w := &worker{Fault: fault, Director: director.URL, Store: newStore("", t.TempDir())}
+		require.NoError(t, w.Store.open())
+		assert.ErrorIs(t, (&order{worker: w, ctx: t.Context(), lease: lease, stock: 1}).check(), want, fault)
 		director.Close()
-		require.NoError(t, w.store.close())
+		require.NoError(t, w.Store.close())
 	}
 }
 
@@ -275,7 +272,7 @@ func TestRowLocksNeedMySQL(t *testing.T) {
 func TestADeadWorkerIsAnErrorAndNotAResult(t *testing.T) {
 	s, err := openShop(t.Context(), config("none", "", ""), 10)
 	require.NoError(t, err)
-	defer s.close()
+	defer s.Close()
 	s.workers[1].Kill()
 	_, err = s.result(t.Context())
 	assert.ErrorContains(t, err, "worker 2 died")

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +23,7 @@ var errCrowded = fmt.Errorf("more than %d buyers are waiting", MaxCount)
 // The traffic is the caller's and may hold no race, so a guard that can oversell
 // is expected to do so only if it did.
 func Serve(ctx context.Context, cfg Config, port uint16, ready func(url string)) (_ Result, err error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port))))
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
 		return Result{}, err
 	}
@@ -34,22 +32,20 @@ func Serve(ctx context.Context, cfg Config, port uint16, ready func(url string))
 	if err != nil {
 		return Result{}, err
 	}
-	defer func() { err = errors.Join(err, s.close()) }()
+	defer func() { err = errors.Join(err, s.Close()) }()
 
 	// An order goes on when its buyer hangs up, so that its reply is counted.
 	detached := context.WithoutCancel(ctx)
 	var turn atomic.Int64
 	waiting := semaphore.NewWeighted(MaxCount)
-	mux := http.NewServeMux()
-	handleOrders(mux, func(context.Context) error {
+	front := startHTTP(listener, handleOrders(func(context.Context) error {
 		if !waiting.TryAcquire(1) {
 			s.tally.add(time.Now(), time.Now(), errCrowded)
 			return errCrowded
 		}
 		defer waiting.Release(1)
 		return s.buy(detached, int(turn.Add(1)%Workers))
-	})
-	front := startHTTP(listener, mux)
+	}))
 	ready("http://" + listener.Addr().String() + buyPath + buyQuery)
 	<-ctx.Done()
 
@@ -58,18 +54,5 @@ func Serve(ctx context.Context, cfg Config, port uint16, ready func(url string))
 	if err := front.Shutdown(drain); err != nil {
 		return Result{}, errors.Join(fmt.Errorf("orders were still under way after %s", drainTimeout), front.Close())
 	}
-	counting, cancel := context.WithTimeout(detached, schemaTimeout)
-	defer cancel()
-	result, err := s.result(counting)
-	switch result.Outcome {
-	case NoBuyers:
-		result.Expected = NoBuyers
-	case Oversold:
-		cfg.Buyers = result.Buyers
-		result.Expected = s.guard.expected(cfg, Oversold)
-	default:
-		cfg.Buyers = 0
-		result.Expected = s.guard.expected(cfg, result.Outcome)
-	}
-	return result, err
+	return s.result(detached)
 }

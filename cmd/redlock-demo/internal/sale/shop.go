@@ -13,65 +13,45 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
-	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
-	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // shop is everything that one sale runs on.
 type shop struct {
-	cfg      Config
+	Config
+	director
+	// The workers and their row locks are gone before the tables are dropped.
+	proc.Cleanups
+
 	guard    guard
 	store    *store
 	fleet    *servers.Fleet // without servers if the sale needs none
 	endpoint *link.Link     // the first master's address under MasterFailover, which moves to its replica
 	workers  [Workers]*proc.Daemon
-	director *director
 	tally    tally
-
-	// Pings have their own connections, or they would queue behind the orders.
-	buyers, pings *http.Client
-	// The workers and their row locks are gone before the tables are dropped.
-	cleanups proc.Cleanups
 }
 
 // openShop returns a shop that is ready for buyers. last is the director's.
 func openShop(ctx context.Context, cfg Config, last int) (*shop, error) {
-	if err := cfg.Validate(); err != nil {
-		return nil, err
+	s := &shop{Config: cfg, guard: findGuard(cfg.Guard), fleet: new(servers.Fleet), director: director{last: last, checked: map[uint64]bool{}}}
+	if s.guard.mysql {
+		s.DSN = cmp.Or(s.DSN, s.PrivateDSN)
 	}
-	s := &shop{cfg: cfg, fleet: new(servers.Fleet), buyers: newClient(), pings: newClient()}
-	if s.guard, _ = findGuard(cfg.Guard); s.guard.mysql && cfg.DSN == "" && cfg.MariaDB != nil {
-		if server, err := cfg.MariaDB(); err == nil {
-			s.cfg.DSN = server.DSN()
-		} else if !servers.IsUnavailable(err) {
-			return nil, err
-		}
-	}
-	if s.guard.rowLocks && s.cfg.DSN == "" {
+	if s.guard.rowLocks && s.DSN == "" {
 		return nil, ErrNeedsMySQL
 	}
-	s.director = &director{
-		last: last, fault: cfg.Fault, inject: s.inject, ping: s.ping, tally: &s.tally, checked: map[string]bool{},
-	}
-	for _, step := range []func(context.Context) error{s.openDatabase, s.startRedis, s.startWorkers} {
+	for _, step := range []func(context.Context) error{s.openDatabase, s.startRedis, s.startWorkers, s.stallReplica} {
 		if err := step(ctx); err != nil {
-			return nil, errors.Join(err, s.close())
+			return nil, errors.Join(err, s.Close())
 		}
 	}
 	return s, nil
 }
 
-func (s *shop) onClose(cleanup func() error) { _ = s.cleanups.Add(cleanup) } // the shop is still opening
-
-func (s *shop) close() error {
-	s.buyers.CloseIdleConnections()
-	s.pings.CloseIdleConnections()
-	return s.cleanups.Close()
-}
+func (s *shop) onClose(cleanup func() error) { _ = s.Add(cleanup) } // the shop is still opening
 
 func (s *shop) openDatabase(ctx context.Context) error {
 	disk, err := proc.NewDaemon("sale", 0)
@@ -79,18 +59,19 @@ func (s *shop) openDatabase(ctx context.Context) error {
 		return err
 	}
 	s.onClose(disk.Close)
-	if s.store, err = newDatabase(s.cfg.DSN, disk.Dir).open(); err != nil {
+	s.store = newStore(s.DSN, disk.Dir)
+	if err := s.store.open(); err != nil {
 		return err
 	}
 	s.onClose(s.store.close)
-	return s.store.create(ctx, s.cfg.Stock)
+	return s.store.create(ctx, s.Stock)
 }
 
 // startRedis gives even a guard without Redis a master to lose, so that every
 // guard meets the same fault.
 func (s *shop) startRedis(ctx context.Context) error {
 	t := servers.Topology{Masters: s.guard.nodes}
-	if s.cfg.Fault == MasterFailover {
+	if s.Fault == MasterFailover {
 		t = servers.Topology{Masters: max(1, t.Masters), Replicas: 1}
 	}
 	if t.Masters == 0 {
@@ -105,26 +86,22 @@ func (s *shop) startRedis(ctx context.Context) error {
 		return err
 	}
 	s.onClose(s.fleet.Close)
-	if err := s.preload(ctx); err != nil || t.Replicas == 0 {
-		return err
+	if s.guard.lock.Name != "" {
+		return nil
+	}
+	return s.fleet.Masters[0].Client().Set(ctx, stockKey, s.Stock, 0).Err()
+}
+
+// stallReplica lets the replica have what was set up, and none of the sale's writes.
+func (s *shop) stallReplica(ctx context.Context) error {
+	if s.Fault != MasterFailover {
+		return nil
 	}
 	if err := s.fleet.Replicas[0].Sync(ctx); err != nil {
 		return err
 	}
-	_, err = faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.fleet.Replicas[0]}})
+	_, err := faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.fleet.Replicas[0]}})
 	return err
-}
-
-// preload puts on the new servers what the guard needs there.
-func (s *shop) preload(ctx context.Context) error {
-	if s.guard.nodes < fleetSize {
-		return s.fleet.Masters[0].Client().Set(ctx, stockKey, s.cfg.Stock, 0).Err()
-	}
-	locker, err := redlock.Open(servers.Addrs(s.fleet.Masters))
-	if err != nil {
-		return err
-	}
-	return errors.Join(locks.InitRedlock(ctx, locker), locker.Close())
 }
 
 func (s *shop) startWorkers(ctx context.Context) error {
@@ -132,38 +109,26 @@ func (s *shop) startWorkers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	mux := http.NewServeMux()
-	mux.Handle(checkedPath, s.director)
-	s.onClose(startHTTP(listener, mux).Close)
+	s.onClose(startHTTP(listener, http.HandlerFunc(s.takeReport)).Close)
 
-	cfg := workerConfig{
-		Director: listener.Addr().String(),
-		Guard:    s.cfg.Guard,
-		Fault:    s.cfg.Fault,
-		Database: s.store.database,
-		Nodes:    servers.Addrs(s.fleet.Masters),
-	}
-	if s.cfg.Fault == MasterFailover {
-		links, addrs, err := s.fleet.Route(cfg.Nodes[:1])
+	w := &worker{Director: "http://" + listener.Addr().String(), Guard: s.Guard, Fault: s.Fault, Store: s.store, Nodes: servers.Addrs(s.fleet.Masters)}
+	if s.Fault == MasterFailover {
+		links, addrs, err := s.fleet.Route(w.Nodes[:1])
 		if err != nil {
 			return err
 		}
-		s.endpoint, cfg.Nodes[0] = links[0], addrs[0]
+		s.endpoint, w.Nodes[0] = links[0], addrs[0]
 	}
-	for cfg.Index = range Workers {
-		if err := s.startWorker(cfg); err != nil {
-			return err
-		}
-	}
-	for i, w := range s.workers {
-		if err := w.Await(ctx, func(ctx context.Context) error { return s.ping(ctx, i) }); err != nil {
-			return fmt.Errorf("worker %d: %w", i+1, err)
+	// They start in turn, because the first prepares the servers for the lock.
+	for w.Index = range Workers {
+		if err := s.startWorker(ctx, w); err != nil {
+			return fmt.Errorf("worker %d: %w", w.Index+1, err)
 		}
 	}
 	return nil
 }
 
-func (s *shop) startWorker(cfg workerConfig) error {
+func (s *shop) startWorker(ctx context.Context, w *worker) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -173,7 +138,7 @@ func (s *shop) startWorker(cfg workerConfig) error {
 		return err
 	}
 	s.onClose(host.Close)
-	s.workers[cfg.Index], cfg.Addr = host, host.Addr()
+	s.workers[w.Index], w.Addr = host, host.Addr()
 	cmd := exec.Command(self, WorkerCommand)
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -182,24 +147,27 @@ func (s *shop) startWorker(cfg workerConfig) error {
 	if err := host.Start(cmd); err != nil {
 		return err
 	}
-	return json.NewEncoder(stdin).Encode(cfg)
+	if err := json.NewEncoder(stdin).Encode(w); err != nil {
+		return err
+	}
+	return host.Await(ctx, func(ctx context.Context) error { return s.ping(ctx, w.Index) })
 }
 
 func (s *shop) ping(ctx context.Context, worker int) error {
-	return get(ctx, s.pings, "http://"+s.workers[worker].Addr()+pingPath)
+	return get(ctx, pingClient, "http://"+s.workers[worker].Addr()+pingPath)
 }
 
 // buy sends one buyer to a worker, and records and returns the reply.
 func (s *shop) buy(ctx context.Context, worker int) error {
 	start := time.Now()
-	reply := get(ctx, s.buyers, "http://"+s.workers[worker].Addr()+buyPath+buyQuery)
+	reply := get(ctx, orderClient, "http://"+s.workers[worker].Addr()+buyPath+buyQuery)
 	s.tally.add(start, time.Now(), reply)
 	return reply
 }
 
 // inject strikes with the sale's fault while worker holds the last item.
 func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
-	if s.cfg.Fault == ProcessPause {
+	if s.Fault == ProcessPause {
 		return faults.Inject(ctx, faults.Fault{Kind: faults.ProcessPause, Process: s.workers[worker].Child()})
 	}
 	if _, err := faults.Inject(ctx, faults.Fault{Kind: faults.Kill, Servers: s.fleet.Masters[:1]}); err != nil {
@@ -209,11 +177,11 @@ func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []servers.Server{s.fleet.Replicas[0]}})
 }
 
-// result counts the sale so far. The caller fills in what was expected.
+// result counts the sale so far.
 func (s *shop) result(ctx context.Context) (Result, error) {
 	orders, stock, err := s.store.count(ctx)
 	if err != nil {
-		return Result{}, err
+		return Result{}, fmt.Errorf("count the orders: %w", err)
 	}
 	for i, w := range s.workers {
 		select {
@@ -222,17 +190,18 @@ func (s *shop) result(ctx context.Context) (Result, error) {
 		default:
 		}
 	}
-	hold := cmp.Or(s.director.held.Load(), new(holdOutcome))
+	hold := cmp.Or(s.held.Load(), new(holdOutcome))
 	if err := hold.err; err != nil {
 		return Result{}, fmt.Errorf("hold the last order: %w", err)
 	}
-	r := s.tally.result(s.cfg.Stock, orders, stock)
-	r.Guard, r.Database = s.cfg.Guard, "sqlite"
-	if s.cfg.DSN != "" {
+	r := s.tally.result(s.Stock, orders, stock)
+	r.Expected = s.guard.expected(s.Fault, s.lateBuyer != nil, r.Outcome)
+	r.Guard, r.Database = s.Guard, "sqlite"
+	if s.DSN != "" {
 		r.Database = "mysql"
 	}
 	if hold.injected {
-		r.Fault, r.overtaken = s.cfg.Fault, hold.overtaken
+		r.Fault, r.overtaken = s.Fault, hold.overtaken
 	}
 	return r, nil
 }

@@ -15,6 +15,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale/sqlfence"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
 
@@ -29,49 +30,40 @@ const (
 	mysqlDuplicated = 1062 // ER_DUP_ENTRY
 )
 
-// errRetry means that the order changed nothing and should start over.
-var errRetry = errors.New("the order has to start over")
-
-// database says where one run keeps its two tables.
-type database struct {
+// store is the two tables of one run, and one process's connection to them.
+type store struct {
 	DSN    string // MySQL; empty for SQLite
 	Dir    string // holds the SQLite file
 	Goods  string
 	Orders string
-}
 
-// newDatabase draws table names at random, so that they meet neither the user's
-// tables nor those of another run.
-func newDatabase(dsn, dir string) database {
-	prefix := "redlock_sale_" + strings.ToLower(rand.Text()[:16])
-	return database{DSN: dsn, Dir: dir, Goods: prefix + "_goods", Orders: prefix + "_orders"}
-}
-
-// store is one process's connection to a database.
-type store struct {
-	database
 	db      *sql.DB
 	created []string // the only tables that close may drop
 }
 
-func (d database) open() (*store, error) {
-	if d.DSN == "" {
-		file := url.URL{Scheme: "file", Path: filepath.Join(d.Dir, "shop.db"),
+// newStore draws table names at random, so that they meet neither the user's
+// tables nor those of another run.
+func newStore(dsn, dir string) *store {
+	prefix := "redlock_sale_" + strings.ToLower(rand.Text()[:16])
+	return &store{DSN: dsn, Dir: dir, Goods: prefix + "_goods", Orders: prefix + "_orders"}
+}
+
+func (s *store) open() (err error) {
+	if s.DSN == "" {
+		file := url.URL{Scheme: "file", Path: filepath.Join(s.Dir, "shop.db"),
 			RawQuery: "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"}
-		db, err := sql.Open("sqlite", file.String())
-		if err != nil {
-			return nil, fmt.Errorf("open SQLite: %w", err)
+		if s.db, err = sql.Open("sqlite", file.String()); err == nil {
+			s.db.SetMaxOpenConns(1) // see outsideTransactions
 		}
-		db.SetMaxOpenConns(1) // see outsideTransactions
-		return &store{database: d, db: db}, nil
+		return err
 	}
-	cfg, err := parseDSN(d.DSN)
+	cfg, err := parseDSN(s.DSN)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d.DSN = cfg.FormatDSN() // what the workers get
-	db, err := mariadb.Open(d.DSN, mysqlConns)
-	return &store{database: d, db: db}, err
+	s.DSN = cfg.FormatDSN() // what the workers get
+	s.db, err = mariadb.Open(s.DSN, mysqlConns)
+	return err
 }
 
 // create makes the tables and stocks the shelf.
@@ -101,10 +93,8 @@ func (s *store) create(ctx context.Context, stock int) error {
 		}
 		s.created = append(s.created, table.name)
 	}
-	if _, err := s.db.ExecContext(ctx, "INSERT INTO "+s.Goods+" (id, stock) VALUES (?, ?)", goodsID, stock); err != nil {
-		return fmt.Errorf("stock the shop: %w", err)
-	}
-	return nil
+	_, err := s.db.ExecContext(ctx, "INSERT INTO "+s.Goods+" (id, stock) VALUES (?, ?)", goodsID, stock)
+	return err
 }
 
 // close drops the tables that this store created.
@@ -122,16 +112,24 @@ func (s *store) close() error {
 
 // count returns the number of order rows and the stock that is left.
 func (s *store) count(ctx context.Context) (orders, stock int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, schemaTimeout)
+	defer cancel()
 	err = s.db.QueryRowContext(ctx, "SELECT (SELECT COUNT(*) FROM "+s.Orders+"), stock FROM "+s.Goods).Scan(&orders, &stock)
-	if err != nil {
-		return 0, 0, fmt.Errorf("count the orders: %w", err)
-	}
-	return orders, stock, nil
+	return orders, stock, err
 }
 
-// update returns unmatched if the statement matched no row.
-func update(ctx context.Context, tx *sql.Tx, unmatched error, statement string, args ...any) error {
-	result, err := tx.ExecContext(ctx, statement, args...)
+// read looks at the goods row, and then checks the order. locking ends the SELECT.
+func (o *order) read(db sqlfence.DB, locking string) error {
+	row := db.QueryRowContext(o.ctx, "SELECT stock, version FROM "+o.Store.Goods+" WHERE id = ? "+locking, goodsID)
+	if err := row.Scan(&o.stock, &o.version); err != nil {
+		return err
+	}
+	return o.check()
+}
+
+// update changes the goods row by what follows SET. It returns unmatched if that matched no row.
+func (o *order) update(tx *sql.Tx, unmatched error, set string, args ...any) error {
+	result, err := tx.ExecContext(o.ctx, "UPDATE "+o.Store.Goods+" SET "+set, args...)
 	if err != nil {
 		return err
 	}
@@ -142,26 +140,25 @@ func update(ctx context.Context, tx *sql.Tx, unmatched error, statement string, 
 	return err
 }
 
-// insertOrder returns errRetry if the order claims a unit that another has claimed.
-func (s *store) insertOrder(ctx context.Context, tx *sql.Tx, order int64, unit *int) error {
-	_, err := tx.ExecContext(ctx, "INSERT INTO "+s.Orders+" (id, goods_id, unit) VALUES (?, ?, ?)", order, goodsID, unit)
+// write commits change together with the order's row. It returns errRetry if the order
+// claims a unit that another has claimed.
+func (o *order) write(change func(*sql.Tx) error) error {
+	tx, err := o.Store.db.BeginTx(o.ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // after the commit it does nothing
+	if err := change(tx); err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(o.ctx, "INSERT INTO "+o.Store.Orders+" (id, goods_id, unit) VALUES (?, ?, ?)", o.id, goodsID, o.unit)
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok && e.Number == mysqlDuplicated {
 		return errRetry
 	}
 	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE {
 		return errRetry
 	}
-	return err
-}
-
-// transact commits what fn did, unless fn fails.
-func (s *store) transact(ctx context.Context, fn func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
-		return err
-	}
-	if err := fn(tx); err != nil {
-		_ = tx.Rollback() // fn's error is the one that explains
 		return err
 	}
 	return tx.Commit()

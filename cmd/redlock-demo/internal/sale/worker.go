@@ -8,16 +8,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale/sqlfence"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
-	"github.com/quorumlock/quorumlock/redlock"
 )
 
 // WorkerCommand is the argument on which the executable must call RunWorker.
@@ -30,35 +28,28 @@ const (
 	maxBackoff = 50 * time.Millisecond
 )
 
-// workerConfig travels on stdin, because a command line would show the DSN to
-// every user of the machine.
-type workerConfig struct {
+// worker is one host of the shop. Its exported fields travel on stdin, because a
+// command line would show the DSN to every user of the machine.
+type worker struct {
 	Index    int
 	Addr     string
-	Director string
+	Director string // the URL that orders report to
 	Guard    string
 	Fault    Fault
-	Database database
+	Store    *store
 	Nodes    []string
-}
 
-// worker is one host of the shop.
-type worker struct {
-	workerConfig
-	guard    guard
-	store    *store
-	nodes    []redis.UniversalClient
-	locker   *redlock.Locker
-	textbook lock.Client // on the first node
-	client   *http.Client
-	orders   atomic.Int64
+	guard  guard
+	locker lock.Client   // nil if the guard takes no lock
+	master *redis.Client // for a guard that keeps the stock there
+	orders atomic.Int64
 }
 
 // RunWorker reads its configuration from stdin and serves orders until stdin
 // ends, as it does when the parent dies. The process must exit afterwards.
 func RunWorker(stdin io.Reader) error {
-	w := &worker{client: newClient()}
-	if err := json.NewDecoder(stdin).Decode(&w.workerConfig); err != nil {
+	w := new(worker)
+	if err := json.NewDecoder(stdin).Decode(w); err != nil {
 		return fmt.Errorf("read the worker's configuration: %w", err)
 	}
 	if err := w.connect(); err != nil {
@@ -68,99 +59,81 @@ func RunWorker(stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+pingPath, func(http.ResponseWriter, *http.Request) {})
-	handleOrders(mux, w.buy)
-	defer startHTTP(listener, mux).Close()
+	defer startHTTP(listener, handleOrders(w.buy)).Close()
 	_, err = io.Copy(io.Discard, stdin)
 	return err
 }
 
 func (w *worker) connect() (err error) {
-	var ok bool
-	if w.guard, ok = findGuard(w.Guard); !ok {
-		return fmt.Errorf("unknown guard %q", w.Guard)
-	}
-	if w.store, err = w.Database.open(); err != nil {
-		return err
-	}
-	for _, addr := range w.Nodes {
+	w.guard = findGuard(w.Guard)
+	if w.guard.lock.Name != "" {
+		cfg := lock.Config{Addrs: w.Nodes, Owner: w.Addr, TTL: w.Fault.ttl(), NewServers: w.Index == 0, Context: context.Background()}
+		if !w.guard.turnsAway {
+			cfg.MaxWait = orderTimeout
+		}
+		w.locker, err = w.guard.lock.Open(cfg)
+	} else if w.guard.nodes > 0 {
 		// After a pause, a timeout would make go-redis resend what has already run.
-		w.nodes = append(w.nodes, redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: orderTimeout, PoolSize: ordersPerWorker}))
+		w.master = redis.NewClient(&redis.Options{Addr: w.Nodes[0], ReadTimeout: orderTimeout, PoolSize: ordersPerWorker})
 	}
-	switch w.guard.nodes {
-	case fleetSize:
-		w.locker, err = redlock.New(w.nodes)
-	case 1:
-		w.textbook, err = locks.Single().Open(lock.Config{Addrs: w.Nodes, TTL: w.Fault.ttl()})
-	}
-	return err
+	return errors.Join(err, w.Store.open())
 }
 
 // buy tries one order until it is placed, sold out or out of time.
 func (w *worker) buy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
-	order := w.orders.Add(1)*Workers + int64(w.Index)
+	id := w.orders.Add(1)*Workers + int64(w.Index) // from which the director knows the worker
 	for {
-		err := w.guard.order(w, ctx, order)
-		if !errors.Is(err, errRetry) || !proc.Sleep(ctx, rand.N(maxBackoff)) {
+		err := (&order{worker: w, ctx: ctx, id: id}).try()
+		again := errors.Is(err, errRetry) || errors.Is(err, sqlfence.ErrFenced)
+		if !again || !proc.Sleep(ctx, rand.N(maxBackoff)) {
 			return err
 		}
 	}
 }
 
+// try makes the order under the guard's lock. It does not report a lease that is lost
+// after the commit, as Locker.Do would: the buyer must be told what the database did.
+func (o *order) try() (err error) {
+	if o.locker != nil {
+		o.lease, err = o.locker.TryAcquire(o.ctx, lockName)
+		if errors.Is(err, lock.ErrHeld) && o.guard.turnsAway {
+			return errBusy
+		} else if err != nil {
+			return fmt.Errorf("%w: %w", errRetry, err)
+		}
+		defer func() { _ = o.lease.Release(o.ctx) }() // at worst it expires
+	}
+	return o.guard.order(o)
+}
+
 // check is what every order does between its read and its write: it thinks,
 // reports to the director, and looks at its lease if it has one.
-func (w *worker) check(ctx context.Context, order int64, stock int, lease *redlock.Lease) error {
-	if stock <= 0 {
+func (o *order) check() error {
+	if o.stock <= 0 {
 		return errSoldOut
 	}
-	if !proc.Sleep(ctx, ThinkTime) {
-		return ctx.Err()
-	}
-	report := func() error {
-		return get(ctx, w.client, fmt.Sprintf("http://%s%s?worker=%d&order=%d", w.Director, checkedPath, w.Index, order))
-	}
-	if w.Fault == ProcessPause {
+	time.Sleep(thinkTime)
+	report := func() error { return get(o.ctx, orderClient, fmt.Sprint(o.Director, "?order=", o.id)) }
+	if o.Fault == ProcessPause {
 		// The pause falls after the last look, where no lock can help.
-		if err := stillHeld(lease); err != nil {
+		if err := o.stillHeld(); err != nil {
 			return err
 		}
-		return w.store.outsideTransactions(ctx, report)
+		return o.Store.outsideTransactions(o.ctx, report)
 	}
 	// Any other hold is only slow work, and must not turn into a pause: a lease
 	// that was on three nodes is lost at its next renewal if one of them fails over.
 	if err := report(); err != nil {
 		return err
 	}
-	return stillHeld(lease)
+	return o.stillHeld()
 }
 
-func stillHeld(lease *redlock.Lease) error {
-	if lease != nil && lease.Context().Err() != nil {
-		return fmt.Errorf("%w: %w", errRetry, context.Cause(lease.Context()))
+func (o *order) stillHeld() error {
+	if o.lease != nil && o.lease.Context().Err() != nil {
+		return fmt.Errorf("%w: %w", errRetry, context.Cause(o.lease.Context()))
 	}
 	return nil
-}
-
-// underSingle makes one attempt at the textbook lock.
-func (w *worker) underSingle(ctx context.Context, fn func() error) error {
-	lease, err := w.textbook.TryAcquire(ctx, lockName)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errRetry, err)
-	}
-	defer func() { _ = lease.Release(ctx) }() // at worst it expires
-	return fn()
-}
-
-// underRedlock does not use Locker.Do, which reports a lost lease even if fn
-// has committed. The buyer must be told what the database did.
-func (w *worker) underRedlock(ctx context.Context, fn func(*redlock.Lease) error) error {
-	lease, err := w.locker.Acquire(ctx, lockName, redlock.WithTTL(w.Fault.ttl()))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = lease.Release(ctx) }() // at worst it expires
-	return fn(lease)
 }
