@@ -23,6 +23,7 @@ var optionsToFlags = strings.NewReplacer(
 	"WithoutQuarantine", "--no-quarantine",
 	"WithNodeTimeout", "--node-timeout",
 	"WithDriftFactor", "--drift-factor",
+	"WithClusterSlots (--cluster-slots)", "--cluster-slots",
 	"WithClusterSlots", "--cluster-slots",
 	"WithPrefix", "--prefix",
 	"WithTLSConfigFunc", "--ca-file",

@@ -28,6 +28,8 @@ func TestCluster(t *testing.T) {
 	assert.Equal(t, "ran\n", u.script("echo ran", "--once", "1h").finish().requireExit(t, 0).stdout.String())
 	assert.Empty(t, u.script("echo ran", "--once", "1h").finish().requireExit(t, 0).stdout.String())
 
+	assert.Contains(t, u.run("doctor", "--prefix", "").requireExit(t, exitUsage).stderr.String(), "with --cluster-slots if")
+
 	t.Run("slots", func(t *testing.T) {
 		u := u.with(t, "REDLOCK_PREFIX=slots:", "REDLOCK_CLUSTER_SLOTS=0, 6000 16383").init()
 		assert.Regexp(t, `(?s)slot 0 .*slot 6000 .*slot 16383 .*3 of 3`, u.run("doctor").requireExit(t, 0).stdout.String())
