@@ -35,7 +35,7 @@ var checkedPages = []string{englishReadme, chineseReadme, englishGuide, chineseG
 
 func TestQuotedCommandsAreValidAndTheirClaimsExpected(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), program)
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, root+"/cmd/"+program).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, root+"/cmd/"+program).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	parsed := map[string]bool{}
 	for _, path := range checkedPages {
