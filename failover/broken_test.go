@@ -62,7 +62,7 @@ func TestALockThatLetsNobodyFinishMakesNoProgress(t *testing.T) {
 // The same fault gives this lock two holders when A is still inside.
 func TestAHolderThatStopsBeforeTheFaultEarnsNoVerdict(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	c := spoilt(hashLock, func(owner string, l *spoiltLease) {
 		if owner == "A" {
 			l.until = time.Now()
@@ -90,10 +90,10 @@ func (mutexClient) Close() error                    { return nil }
 
 func TestALockThatIgnoresTheServersEarnsNoVerdict(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	client := mutexClient{mu: new(sync.Mutex)}
 	c := lock.Contender{Name: "mutex", Open: func(lock.Config) (lock.Client, error) { return client, nil }}
-	r, err := failover.Run(t.Context(), "majority-down", c, failover.Options{})
+	r, err := failover.Run(t.Context(), "two-of-five", c, failover.Options{})
 	assert.ErrorContains(t, err, "no key on the servers", r.Verdict)
 }
 

@@ -44,36 +44,14 @@ func Scenarios() (list []Scenario) {
 func HolderMain(extra ...lock.Contender) { stage.ServeHolder(slices.Concat(extra, Contenders())) }
 
 func findScenario(name string) (scenario.Scenario, error) {
+	for _, sc := range slices.Concat(scenario.All(), scenario.Exercises()) {
+		if sc.Name == name {
+			return sc, nil
+		}
+	}
 	var names []string
 	for _, sc := range scenario.All() {
-		if sc.Name == name {
-			return sc, nil
-		}
 		names = append(names, sc.Name)
 	}
-	for _, sc := range scenario.Exercises() {
-		if sc.Name == name {
-			return sc, nil
-		}
-	}
 	return scenario.Scenario{}, fmt.Errorf("unknown scenario %q; the valid ones are %s", name, strings.Join(names, ", "))
-}
-
-// storyFor also refuses a contender that cannot be run.
-func storyFor(sc scenario.Scenario, c lock.Contender) (func(*stage.Stage), error) {
-	if c.Name == "" || c.Open == nil {
-		return nil, fmt.Errorf("the contender %q needs both a Name and an Open", c.Name)
-	}
-	for name := range c.Expect {
-		if _, err := findScenario(name); err != nil {
-			return nil, fmt.Errorf("in Expect: %w", err)
-		}
-	}
-	switch {
-	case c.Deploy == nil:
-		return sc.Story, nil
-	case sc.DeployedStory == nil:
-		return nil, fmt.Errorf("the scenario harms Redis servers, and %s brings servers of its own", c.Name)
-	}
-	return sc.DeployedStory, nil
 }

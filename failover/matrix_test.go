@@ -12,24 +12,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func TestMain(m *testing.M) {
-	servers.SilenceClientLog()
+	logging.Disable()
 	failover.HolderMain(hashLock, deployedLock)
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	os.Exit(m.Run())
 }
 
 // slots is shared by all tests. The runs mostly wait, so more of them fit at once than t.Parallel would allow.
-var slots = make(chan struct{}, 8)
+var slots = make(chan struct{}, 12)
 
 // cases runs subtests side by side, each FAILOVER_RUNS times.
 type cases struct {
@@ -54,44 +54,49 @@ func (c *cases) add(name string, test func(*testing.T)) {
 	}
 }
 
+// closerLooks are further checks on some cells of the matrix, so that no run is played twice.
+var closerLooks = map[string]struct {
+	minTTL    time.Duration
+	snapshots bool
+	check     func(*testing.T, failover.Result)
+}{
+	// A lock also stays exclusive by giving up. With leases that outlast any stall, the
+	// defence that a scenario is about has to show.
+	"slow-work/redlock":        {minTTL: 4 * time.Second, check: tells("A writes counter = 1")},
+	"cluster-failover/redlock": {minTTL: 20 * time.Second, check: tells("B takes a lock of another name")},
+
+	"clock-jump/redsync":      {snapshots: true, check: snapshotsShowTheNodeThatVotedTwice},
+	"master-failover/redlock": {snapshots: true, check: snapshotsShowAPromotionAndItsQuarantine},
+	"holder-crash/naive":      {snapshots: true, check: snapshotsShowAKeyWithoutExpiryAndDoNotGrowWithAttempts},
+}
+
+func tells(text string) func(*testing.T, failover.Result) {
+	return func(t *testing.T, r failover.Result) { assert.Contains(t, story(r), text) }
+}
+
 // TestMatrix puts every built-in lock through every scenario. FAILOVER_BACKEND=docker moves them into containers.
 func TestMatrix(t *testing.T) {
 	t.Parallel()
 	cases := newCases(t)
 	defer cases.running.Wait()
-	opts := failover.Options{Backend: cmp.Or(os.Getenv("FAILOVER_BACKEND"), "process")}
+	backend := cmp.Or(os.Getenv("FAILOVER_BACKEND"), "process")
 	for _, sc := range failover.Scenarios() {
 		for _, c := range failover.Contenders() {
-			cases.add(sc.Name+"/"+c.Name, func(t *testing.T) {
-				r := run(t, sc.Name, c, opts)
+			cell := sc.Name + "/" + c.Name
+			closer := closerLooks[cell]
+			c.MinTTL = closer.minTTL
+			cases.add(cell, func(t *testing.T) {
+				r := run(t, sc.Name, c, failover.Options{Backend: backend, Snapshots: closer.snapshots})
 				assert.Equal(t, c.Expect[sc.Name], lock.Outcome{Verdict: r.Verdict, Data: r.Data}, story(r))
 				assertCoherent(t, r)
+				if closer.check != nil {
+					closer.check(t, r)
+				}
 				if r.Emulated && r.Backend == "process" {
 					t.Skip("the clock fault was only emulated: install faketime")
 				}
 			})
 		}
-	}
-}
-
-// A lock also stays exclusive by giving up. With leases that outlast any stall, the
-// defence that a scenario is about has to show.
-func TestOurLockHoldsByItsDefenceAndNotByGivingUp(t *testing.T) {
-	t.Parallel()
-	cases := newCases(t)
-	defer cases.running.Wait()
-	for scenario, c := range map[string]struct {
-		ttl  time.Duration
-		want string
-	}{
-		"slow-work":        {4 * time.Second, "A writes counter = 1"},
-		"cluster-failover": {20 * time.Second, "B takes a lock of another name"},
-	} {
-		cases.add(scenario, func(t *testing.T) {
-			patient := builtIn(t, "redlock")
-			patient.MinTTL = c.ttl
-			assert.Contains(t, story(run(t, scenario, patient, failover.Options{Backend: "process"})), c.want)
-		})
 	}
 }
 

@@ -75,9 +75,29 @@ func TestATimeoutIsRetriedAndNeverJudged(t *testing.T) {
 	assert.Contains(t, strings.Join(r.Retries, "\n"), "an attempt of B timed out")
 }
 
+// B times out, which disturbs the set-up, and then gets in beside A. A second play would go well.
+func TestTwoHoldersAreNeverPlayedAgain(t *testing.T) {
+	t.Parallel()
+	var attempts atomic.Int32
+	c := tampered(builtIn(t, "single"), func(owner string, try func() (lock.Lease, error)) (lock.Lease, error) {
+		if owner == "B" {
+			switch attempts.Add(1) {
+			case 1:
+				return nil, os.ErrDeadlineExceeded
+			case 2:
+				return imaginedLease{}, nil
+			}
+		}
+		return try()
+	})
+	r := run(t, "two-of-five", c, failover.Options{})
+	assert.Equal(t, history.TwoHolders, r.Verdict, story(r))
+	assert.Empty(t, r.Retries)
+}
+
 func TestASetUpThatNeverWorksIsAnError(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	var attempts atomic.Int32
 	c := tampered(builtIn(t, "single"), func(owner string, try func() (lock.Lease, error)) (lock.Lease, error) {
 		if owner == "A" {
@@ -87,7 +107,7 @@ func TestASetUpThatNeverWorksIsAnError(t *testing.T) {
 		return try()
 	})
 	_, err := failover.Run(t.Context(), "node-restart", c, failover.Options{})
-	require.ErrorContains(t, err, "the set-up was disturbed: A could not take the free lock: out of order")
+	require.ErrorContains(t, err, "no verdict: the set-up was disturbed: A could not take the free lock: out of order")
 	assert.EqualValues(t, 5, attempts.Load())
 }
 
@@ -131,7 +151,7 @@ func TestASlowReaderDoesNotChangeTheVerdict(t *testing.T) {
 
 func TestAnErrorFromTheHookEndsTheRun(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	quit := errors.New("quit")
 	_, err := failover.Run(t.Context(), "minority-down", hashLock, failover.Options{
 		BeforeFault: func(context.Context, failover.Step) error { return quit },
@@ -150,7 +170,7 @@ func TestAUsersLockRunsInAHolderProcess(t *testing.T) {
 
 func TestBadInputIsNamed(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	stranger, mistyped := hashLock, hashLock
 	stranger.Name = "stranger"
 	mistyped.Expect = map[string]lock.Outcome{"evicton": {}}
@@ -187,7 +207,7 @@ func TestWithoutRedisTheRunIsSkipped(t *testing.T) {
 
 // Not parallel: it looks at every child and goroutine of this process.
 func TestCancelLeavesNothingBehind(t *testing.T) {
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	for _, c := range []struct{ scenario, cancelAt string }{
 		{"master-failover", "warm-up"},
 		{"sentinel-failover", "A"},

@@ -12,13 +12,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/history"
 )
 
-func watch(t *testing.T, scenario, lock string) failover.Result {
-	t.Helper()
-	r := run(t, scenario, builtIn(t, lock), failover.Options{Backend: "process", Snapshots: true})
-	require.True(t, r.AsExpected(), story(r))
-	return r
-}
-
 // after returns the first event of a kind on lane, and the snapshot that follows it.
 func after(t *testing.T, r failover.Result, lane string, kind history.Kind) (history.Event, history.Snapshot) {
 	t.Helper()
@@ -36,10 +29,7 @@ func owners(s history.Snapshot) (names []string) {
 	return names
 }
 
-func TestSnapshotsShowTheNodeThatVotedTwice(t *testing.T) {
-	t.Parallel()
-	r := watch(t, "clock-jump", "redsync")
-
+func snapshotsShowTheNodeThatVotedTwice(t *testing.T, r failover.Result) {
 	_, held := after(t, r, "A", history.Read)
 	assert.Equal(t, []string{"A", "A", "A", "", ""}, owners(held))
 	assert.Equal(t, "orders", held.Nodes[0].Key)
@@ -54,9 +44,7 @@ func TestSnapshotsShowTheNodeThatVotedTwice(t *testing.T) {
 	}
 }
 
-func TestSnapshotsShowAPromotionAndItsQuarantine(t *testing.T) {
-	t.Parallel()
-	r := watch(t, "master-failover", "redlock")
+func snapshotsShowAPromotionAndItsQuarantine(t *testing.T, r failover.Result) {
 	const master, replica = 0, 5
 
 	read, held := after(t, r, "A", history.Read)
@@ -73,10 +61,7 @@ func TestSnapshotsShowAPromotionAndItsQuarantine(t *testing.T) {
 	assert.EqualValues(t, 2, r.Snapshots[len(r.Snapshots)-1].Counter.Value)
 }
 
-func TestSnapshotsShowAKeyWithoutExpiryAndDoNotGrowWithAttempts(t *testing.T) {
-	t.Parallel()
-	r := watch(t, "holder-crash", "naive")
-
+func snapshotsShowAKeyWithoutExpiryAndDoNotGrowWithAttempts(t *testing.T, r failover.Result) {
 	_, end := after(t, r, "B", history.GaveUp)
 	assert.Equal(t, "A", end.Nodes[0].Owner)
 	assert.Negative(t, end.Nodes[0].TimeLeft)

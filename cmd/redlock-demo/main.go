@@ -12,14 +12,15 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/locks/peers"
-	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 func main() {
 	// This holds for the whole process, so the harness leaves it to the program.
-	servers.SilenceClientLog()
+	logging.Disable()
 
 	failover.HolderMain(peers.Contenders()...)
 

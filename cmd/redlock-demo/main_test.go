@@ -94,7 +94,7 @@ func (d *demo) servers() []string {
 // needRedis skips the test on a machine without redis-server.
 func needRedis(t *testing.T) {
 	t.Helper()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 }
 
 func assertFits(t *testing.T, text string) {

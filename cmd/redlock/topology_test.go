@@ -42,9 +42,9 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("one list with every kind of node", func(t *testing.T) {
-		replica, err := plain.fleet.Backend.StartReplica(t.Context(), plain.fleet.Servers[0], servers.Config{})
+		replica, err := plain.fleet.AddReplica(t.Context(), plain.fleet.Servers[0])
 		require.NoError(t, err)
-		group, err := plain.fleet.Backend.StartSentinels(t.Context(), replica, 2)
+		group, err := plain.fleet.AddSentinels(t.Context(), replica, 2)
 		require.NoError(t, err)
 		sentinels := "redis+sentinel://" + group.Servers[0].Addr() + "?master_name=" + group.MasterName + "&addr=" + group.Servers[1].Addr()
 		u := u.with(t, "REDLOCK_PREFIX=mixed:", "REDLOCK_NODES="+strings.Join([]string{cluster.URL(), sentinels, "valkey://" + plain.fleet.Addrs[1]}, ",")).init()

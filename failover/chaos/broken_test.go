@@ -54,7 +54,7 @@ func TestALockThatGrantsEverybodyBreaksEveryRuleOfSafety(t *testing.T) {
 	t.Parallel()
 	generous := fake(func(string, int, bool) (lock.Lease, error) { return leaseFor(time.Hour), nil })
 	got := play(t, Config{Contender: generous.contender(), OneServer: true, Duration: 3 * time.Second}, nil)
-	for _, rule := range []Check{check.Exclusion, check.Register, check.Permits, check.Alone} {
+	for _, rule := range []check.Rule{check.Exclusion, check.Register, check.Permits, check.Alone} {
 		assert.Positive(t, got.Checks[rule], rule)
 	}
 	assert.NotContains(t, got.Checks, check.TokenOrder)
@@ -64,7 +64,7 @@ func TestALockThatGrantsNobodyFailsToProgress(t *testing.T) {
 	t.Parallel()
 	stuck := fake(func(string, int, bool) (lock.Lease, error) { return nil, lock.ErrHeld })
 	got := play(t, Config{Contender: stuck.contender(), OneServer: true, Duration: minDuration, patience: time.Millisecond}, nil)
-	assert.Equal(t, map[Check]int{Progress: clientCount * len(jobs)}, got.Checks)
+	assert.Equal(t, map[check.Rule]int{Progress: clientCount * len(jobs)}, got.Checks)
 	assert.Contains(t, got.Findings[0].Detail, "made no update")
 	assert.Regexp(t, `exclusion .* not tested\n.*\n  register .* not tested\n`, got.Text(false), "no evidence is no pass")
 }
@@ -81,7 +81,7 @@ func TestLeasesTooShortToWorkUnderAreNoProgress(t *testing.T) {
 
 func TestALockThatIgnoresTheServersDoesNotPass(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	var held sync.Map
 	inProcess := fake(func(name string, _ int, _ bool) (lock.Lease, error) {
 		if _, taken := held.LoadOrStore(name, true); taken {
@@ -97,7 +97,7 @@ func TestALockThatIgnoresTheServersDoesNotPass(t *testing.T) {
 // stays so for longer than the faults and the patience after them.
 func TestAStarvedRunSaysSoAndBlamesNobody(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	const patience = 10 * time.Second
 	var stall sync.Once
 	c := aroundSingle(func(cfg lock.Config, try func() (lock.Lease, error)) (lock.Lease, error) {

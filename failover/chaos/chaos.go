@@ -14,7 +14,6 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 const (
@@ -72,15 +71,12 @@ func (c Config) Validate() error {
 	return nil
 }
 
-// A Check is a rule of package check, or Progress.
-type Check = check.Rule
-
 // Progress is broken by a worker that completes no update once all faults are healed.
-const Progress Check = "progress"
+const Progress check.Rule = "progress"
 
 // A Finding is one violation.
 type Finding struct {
-	Check  Check         `json:"check"`
+	Check  check.Rule    `json:"check"`
 	Name   string        `json:"name"` // of the lock
 	At     time.Duration `json:"at_ns"`
 	Detail string        `json:"detail"`
@@ -100,12 +96,12 @@ type Result struct {
 	Violations   int           `json:"violations"`
 	// Checks counts the violations of each check. One that had nothing to judge, for
 	// want of tokens, of valid leases or of writes, is absent.
-	Checks     map[Check]int `json:"checks"`
-	Writes     int           `json:"writes"`            // acknowledged by the register
-	Unanswered int           `json:"unanswered_writes"` // which may have taken effect
-	Stalled    time.Duration `json:"stalled_ns"`        // for how long the machine was too slow for any lock
-	Findings   []Finding     `json:"findings"`          // the earliest 100
-	Schedule   []Fault       `json:"schedule"`
+	Checks     map[check.Rule]int `json:"checks"`
+	Writes     int                `json:"writes"`            // acknowledged by the register
+	Unanswered int                `json:"unanswered_writes"` // which may have taken effect
+	Stalled    time.Duration      `json:"stalled_ns"`        // for how long the machine was too slow for any lock
+	Findings   []Finding          `json:"findings"`          // the earliest 100
+	Schedule   []Fault            `json:"schedule"`
 	// PermitGrants counts the leases of one permit or of all, beside Acquisitions.
 	PermitGrants int `json:"permit_grants,omitempty"`
 
@@ -135,31 +131,21 @@ func (c Config) deck() deck {
 func runSchedule(ctx context.Context, cfg Config, schedule []Fault) (_ *Result, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Config: cfg, nemesis: nemesis{schedule: schedule}, rooms: map[string]*room{}, checks: map[Check]int{}, findings: []Finding{}}
-	// Child processes, because containers restart too slowly to lose a key that is still held.
-	if r.fleet, err = servers.Start(ctx, nil, cfg.deck().topology); err != nil {
+	r, err := startRun(ctx, cfg, schedule)
+	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.fleet.Close()) }()
-	if r.register, err = r.fleet.Backend.Start(ctx, servers.Config{}); err != nil {
-		return nil, err
-	}
 	defer r.opened.Close() // by then the history is complete, and an error changes nothing
-	for client := range clientCount {
-		if err := r.connect(ctx, abort, client); err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
-		}
-	}
-	if err := r.play(ctx); err != nil || ctx.Err() != nil {
+	if err := r.play(ctx, abort); err != nil || ctx.Err() != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	result, err := r.judge(ctx)
+	result := &r.log.result
 	switch {
-	case err != nil || result.Violations > 0:
-		return result, err
+	case result.Violations > 0:
 	case !r.usedNodes.Load():
 		return nil, fmt.Errorf("%w: %w", ErrNoVerdict, lock.ErrUnused)
-	case cfg.Duration >= minEvidence && !r.workedInFaults.Load():
+	case cfg.Duration >= minEvidence && !r.log.workedInFaults:
 		return nil, fmt.Errorf("%w: nobody made an update until the faults were over; this machine was starved of processor time for at least %s",
 			ErrNoVerdict, result.Stalled.Round(100*time.Millisecond))
 	}

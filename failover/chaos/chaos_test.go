@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"math/rand/v2"
 	"slices"
@@ -11,28 +10,27 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/report"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func TestMain(m *testing.M) {
 	// The runs mostly wait, so more of them fit at once than there are cores.
-	_ = flag.Set("test.parallel", "4")
+	_ = flag.Set("test.parallel", "6")
 	m.Run()
 }
 
 func play(t *testing.T, cfg Config, schedule []Fault) *Result {
 	t.Helper()
 	result, err := runSchedule(t.Context(), cfg, schedule)
-	if errors.Is(err, ErrNoVerdict) && !errors.Is(err, lock.ErrUnused) {
-		t.Skip(err)
-	}
 	testfleet.Require(t, err)
 	for line := range strings.Lines(result.Text(false)) {
 		assert.LessOrEqual(t, len(line), report.Width+len("\n"), line)
@@ -68,7 +66,7 @@ func TestRedlockSurvives(t *testing.T) {
 			schedule, length := inTurn(c.deck(), c.rounds...)
 			c.Contender, c.Duration = locks.Redlock(), length
 			got := play(t, c.Config, schedule)
-			want := map[Check]int{check.Exclusion: 0, check.TokenOrder: 0, check.Register: 0, check.Permits: 0, check.Alone: 0, Progress: 0}
+			want := map[check.Rule]int{check.Exclusion: 0, check.TokenOrder: 0, check.Register: 0, check.Permits: 0, check.Alone: 0, Progress: 0}
 			assert.Equal(t, want, got.Checks, got.Text(false))
 			assert.Len(t, got.Schedule, got.Faults)
 		})
@@ -76,35 +74,49 @@ func TestRedlockSurvives(t *testing.T) {
 }
 
 // If such faults left these locks whole, quorumlock's survival would prove nothing. Each strikes
-// ten times a second, so that none of the long leases escapes it while rivals keep asking.
+// between two attempts, under a lease that outlasts any stall, so the second holder is certain.
 func TestWeakerLocksBreak(t *testing.T) {
 	t.Parallel()
+	unguarded := locks.Redlock(redlock.WithoutQuarantine(), redlock.WithNodeTimeout(10*time.Second))
 	for name, c := range map[string]struct {
 		Config
 		fault faults.Kind
 	}{
-		"single":                     {Config{Contender: locks.Single()}, faults.DeleteKeys},
+		"single":                     {Config{Contender: locks.Single(), OneServer: true}, faults.DeleteKeys},
 		"redsync":                    {Config{Contender: locks.Redsync()}, faults.Evict},
 		"redsync on a Cluster":       {Config{Contender: locks.Redsync(), Cluster: true}, faults.DeleteKeys},
-		"redlock without quarantine": {Config{Contender: locks.Redlock(redlock.WithoutQuarantine())}, faults.Flush},
+		"redlock without quarantine": {Config{Contender: unguarded}, faults.Flush},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			k := deck{topology: c.deck().topology, rounds: []round{strike(c.fault, every, every, 0, 0)}, gap: [2]int64{100, 100}}
-			c.Duration, c.patience = 4*time.Second, time.Millisecond // only exclusion matters here
-			got := play(t, c.Config, k.schedule(1, c.Duration))
-			if got.Stalled > c.Duration/2 && got.Checks[check.Exclusion] == 0 {
-				t.Skip("this machine was stalled for ", got.Stalled)
+			r, err := startRun(t.Context(), c.Config, nil)
+			testfleet.Require(t, err)
+			defer r.fleet.Close()
+			cfg := lock.Config{Addrs: servers.Addrs(r.fleet.Masters), Cluster: c.Cluster, TTL: 10 * time.Minute, Context: t.Context()}
+			enter := func(lane string) {
+				cfg.NewServers = lane == "A"
+				client, err := c.Contender.Open(cfg)
+				require.NoError(t, err)
+				t.Cleanup(func() { client.Close() })
+				lease, err := client.TryAcquire(t.Context(), "long-1")
+				require.NoError(t, err, lane)
+				r.log.enter(&holding{lease, job{name: "long-1"}, lane, time.Now().Add(cfg.TTL)})
 			}
-			assert.Positive(t, got.Checks[check.Exclusion])
-			assert.Contains(t, got.Text(false), "First violation of exclusion")
+
+			enter("A")
+			everywhere := Fault{Kind: c.fault, Nodes: []int{1, 2, 3, 4, 5}[:len(r.fleet.Masters)]}
+			require.NoError(t, r.nemesis.play(t.Context(), []Fault{everywhere}, r.faultBegan))
+			enter("B")
+
+			assert.Equal(t, 1, r.log.result.Checks[check.Exclusion])
+			assert.Regexp(t, "First violation of exclusion(.*\n)+.*B got it beside the valid lease of A", r.log.result.Text(false))
 		})
 	}
 }
 
 func TestCancellingEndsARun(t *testing.T) {
 	t.Parallel()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	_, err := Run(ctx, Config{Contender: locks.Redlock(), Duration: maxDuration, Progress: func(Status) { cancel() }})

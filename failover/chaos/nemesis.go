@@ -3,7 +3,6 @@ package chaos
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,9 +16,8 @@ import (
 // A nemesis plays a schedule on a fleet. It knows nothing of the clients' lock.
 type nemesis struct {
 	fleet    *servers.Fleet
-	register servers.Server
+	register *servers.Server
 	links    [clientCount][]*link.Link // from each client to the register, and then to each node
-	schedule []Fault
 }
 
 // voteSlots are quorumlock's, one in each shard. Only they move, so the slot after each
@@ -36,14 +34,14 @@ type step struct {
 // play injects and heals every fault, and calls began as each one starts. When
 // it falls behind, it shortens no gap by more than a tenth: catching up at once
 // would push a wipe closer to a clock's jump than the guarantee allows.
-func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
+func (n *nemesis) play(ctx context.Context, schedule []Fault, began func(Fault)) error {
 	var steps []step
-	for i, f := range n.schedule {
+	for i, f := range schedule {
 		steps = append(steps, step{f.At, i, false}, step{f.end(), i, true})
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })
 
-	heals := make([]faults.Heal, len(n.schedule))
+	heals := make([]faults.Heal, len(schedule))
 	var planned time.Duration
 	active := 0
 	start := time.Now()
@@ -53,7 +51,7 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 			return ctx.Err()
 		}
 		planned, actual = s.at, time.Now()
-		f := n.schedule[s.fault]
+		f := schedule[s.fault]
 		var err error
 		if s.ends {
 			active--
@@ -76,10 +74,7 @@ func (n *nemesis) play(ctx context.Context, began func(Fault)) error {
 // inject finds the servers and links that f has numbers for.
 func (n *nemesis) inject(ctx context.Context, f Fault) (faults.Heal, error) {
 	aimed, nodes := faults.Fault{Kind: f.Kind, Delay: f.Delay, Keys: longKeys, Links: n.linksOf(f)}, f.Nodes
-	switch f.Kind {
-	case lostAcks:
-		aimed.Kind = faults.LostReplies
-	case faults.Reshard:
+	if f.Kind == faults.Reshard {
 		aimed.Slot, nodes = voteSlots[f.Nodes[0]-1], []int{f.To}
 	}
 	for _, node := range nodes {
@@ -104,20 +99,17 @@ func (n *nemesis) linksOf(f Fault) (links []*link.Link) {
 	return links
 }
 
-func (n *nemesis) victims(ctx context.Context, kind faults.Kind, node int) ([]servers.Server, error) {
+func (n *nemesis) victims(ctx context.Context, kind faults.Kind, node int) ([]*servers.Server, error) {
 	if n.fleet.Cluster == nil {
 		return n.fleet.Masters[node-1 : node], nil
 	}
 	master, err := n.fleet.Cluster.Master(ctx, voteSlots[node-1]+1)
 	if err != nil || !slices.Contains([]faults.Kind{faults.ReplicaLag, faults.Failover, faults.Takeover, faults.OldMaster}, kind) {
-		return []servers.Server{master}, err
+		return []*servers.Server{master}, err
 	}
-	replicas, err := n.fleet.Cluster.Replicas(ctx, master)
-	switch {
-	case len(replicas) == 0:
-		return nil, errors.Join(fmt.Errorf("shard %d has no replica", node), err)
-	case kind == faults.OldMaster:
-		return []servers.Server{master, replicas[0]}, nil
+	replica, err := n.fleet.Cluster.Replica(ctx, master)
+	if kind == faults.OldMaster {
+		return []*servers.Server{master, replica}, err
 	}
-	return []servers.Server{replicas[0]}, nil
+	return []*servers.Server{replica}, err
 }

@@ -19,12 +19,12 @@ const (
 // no fault, past every link, so it is late only if they or this process get too little
 // processor time.
 type pulse struct {
-	lateness atomic.Int64 // of the last beat
-	stalled  atomic.Int64 // the time that all the stalled beats took
+	lateness atomic.Int64  // of the last beat
+	stalled  time.Duration // the time that all the stalled beats took
 }
 
 // beat returns the time that it took, or 0 if the machine was stalled.
-func (p *pulse) beat(ctx context.Context, unharmed ...servers.Server) time.Duration {
+func (p *pulse) beat(ctx context.Context, unharmed ...*servers.Server) time.Duration {
 	start := time.Now()
 	proc.Sleep(ctx, pulsePeriod)
 	for _, s := range unharmed {
@@ -33,7 +33,7 @@ func (p *pulse) beat(ctx context.Context, unharmed ...servers.Server) time.Durat
 	took := time.Since(start)
 	p.lateness.Store(int64(took - pulsePeriod))
 	if took > pulsePeriod+stall {
-		p.stalled.Add(int64(took))
+		p.stalled += took
 		return 0
 	}
 	return took

@@ -30,7 +30,7 @@ var forLinkedNodes = []round{
 	noisy(strike(faults.StaleRestart, 1, every, 200, longestFault)),
 	noisy(isolateClient),
 	noisy(onRegister(faults.LateWrites)),
-	noisy(onRegister(lostAcks)),
+	noisy(onRegister(faults.LostAcks)),
 }
 
 var oneServerDeck = deck{
@@ -84,7 +84,7 @@ func afterCalm(r round) round {
 // nor until the true time has passed the latest that the node has seen.
 func jumpClock(d *dealer) []Fault {
 	jump := Fault{Kind: faults.ClockJump, At: clockStep, For: d.span(), Delay: clockStep, Nodes: []int{1}}
-	after := onRegister(lostAcks)(d)[0]
+	after := onRegister(faults.LostAcks)(d)[0]
 	after.At = jump.end() + clockStep - after.For/2
 	return []Fault{jump, after}
 }

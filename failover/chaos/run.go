@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
@@ -23,20 +21,22 @@ import (
 type run struct {
 	Config
 	nemesis
-	clock   history.Recorder
-	rooms   map[string]*room // by lock name
+	log     *logbook
 	workers []*worker
 	opened  proc.Cleanups
 	pulse   pulse
 
-	values                                         atomic.Int64 // the last that any worker has written
-	acquisitions, permitGrants, writes, unanswered atomic.Int64
-	healed, workedInFaults, usedNodes              atomic.Bool
-	played                                         []Fault // with the times at which they really began
+	values            atomic.Int64 // the last that any worker has written
+	healed, usedNodes atomic.Bool
+}
 
-	mu       sync.Mutex
-	checks   map[Check]int
-	findings []Finding
+// startRun starts child processes, because containers restart too slowly to lose a key that is still held.
+func startRun(ctx context.Context, c Config, schedule []Fault) (*run, error) {
+	fleet, err := servers.Start(ctx, nil, c.deck().topology)
+	return &run{Config: c, nemesis: nemesis{fleet: fleet}, log: newLogbook(Result{
+		Lock: c.Contender.Name, title: cmp.Or(c.Contender.Title, c.Contender.Name),
+		Cluster: c.Cluster, OneServer: c.OneServer, Seed: c.Seed, Duration: c.Duration, Schedule: schedule,
+	})}, err
 }
 
 // connect gives a client a locker, connections and workers of its own.
@@ -70,53 +70,64 @@ func (r *run) connect(ctx context.Context, abort context.CancelCauseFunc, client
 			}
 			_ = r.opened.Add(locks.Close)
 		}
-		if r.rooms[j.name] == nil {
-			r.rooms[j.name] = &room{name: j.name, clock: &r.clock, report: r.report}
-		}
-		r.workers = append(r.workers, &worker{j, lane, locks, reg, r.rooms[j.name], r})
+		r.workers = append(r.workers, &worker{j, lane, locks, reg, r})
 	}
 	return nil
 }
 
-func (r *run) report(f Finding) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.checks[f.Check]++
-	if len(r.findings) < maxFindings {
-		r.findings = append(r.findings, f)
+func (r *run) play(ctx context.Context, abort context.CancelCauseFunc) (err error) {
+	if r.register, err = r.fleet.Add(ctx, servers.Config{}); err != nil {
+		return err
 	}
-}
-
-func (r *run) play(ctx context.Context) error {
+	for client := range clientCount {
+		if err := r.connect(ctx, abort, client); err != nil {
+			return err
+		}
+	}
 	working, stop := context.WithCancel(ctx)
 	defer stop()
-	r.clock.Now()
+	r.log.clock.Now()
 	patience := cmp.Or(r.patience, defaultPatience)
-	var workers sync.WaitGroup
+	obstacles := make([]error, len(r.workers))
+	var workers, watching sync.WaitGroup
 	for i, w := range r.workers {
 		workers.Go(func() {
 			// Leases that began together would run out together, and one fault could miss them all.
 			proc.Sleep(working, ttl*time.Duration(i*clientCount%len(r.workers))/time.Duration(len(r.workers)))
-			if err := w.loop(working); err != nil {
-				detail := fmt.Sprintf("%s made no update within %s of healing: %v", w.lane, patience, err)
-				r.report(Finding{Check: Progress, Name: w.name, At: r.clock.Now(), Detail: detail})
-			}
+			obstacles[i] = w.loop(working)
 		})
 	}
-	var watching errgroup.Group
-	watching.Go(func() error {
+	watching.Go(func() {
 		defer stop()
-		return r.watch(working, patience)
+		if err := r.watch(working, patience); err != nil {
+			abort(err)
+		}
 	})
-	err := r.nemesis.play(ctx, r.faultBegan)
-	if err != nil {
-		stop()
+	if err := r.nemesis.play(ctx, r.log.result.Schedule, r.faultBegan); err != nil {
+		abort(err)
 	}
-	proc.Sleep(working, r.Duration-r.clock.Now())
+	proc.Sleep(working, r.Duration-r.log.clock.Now())
 	r.healed.Store(true)
 	workers.Wait()
 	stop()
-	return cmp.Or(watching.Wait(), err)
+	watching.Wait()
+
+	r.log.result.Stalled, r.log.result.Checks[Progress] = r.pulse.stalled, 0
+	for i, w := range r.workers {
+		if obstacles[i] != nil {
+			r.log.result.Checks[Progress]++
+			r.log.report(Progress, w.name, fmt.Sprintf("%s made no update within %s of healing: %v", w.lane, patience, obstacles[i]))
+		}
+	}
+	// A last read shows whether an unanswered last write took effect.
+	for name := range r.log.judges {
+		last, err := register.Register{Client: r.register.Client()}.Read(ctx, name, 0)
+		if err != nil {
+			return fmt.Errorf("reading the register: %w", err)
+		}
+		r.log.access(name, "", history.Read, last)
+	}
+	return nil
 }
 
 // watch keeps the pulse until ctx ends, or until patience has run out after the healing.
@@ -134,42 +145,8 @@ func (r *run) watch(ctx context.Context, patience time.Duration) error {
 }
 
 func (r *run) faultBegan(f Fault) {
-	f.At = r.clock.Now()
-	r.played = append(r.played, f)
+	status := r.log.faultBegan(f)
 	if r.Progress != nil {
-		r.Progress(Status{Elapsed: f.At, Acquisitions: int(r.acquisitions.Load()), Fault: f})
+		r.Progress(status)
 	}
-}
-
-// judge ends each history with a read, which shows whether an unanswered last write took effect.
-func (r *run) judge(ctx context.Context) (*Result, error) {
-	for name, room := range r.rooms {
-		last, err := register.Register{Client: r.register.Client()}.Read(ctx, name, 0)
-		if err != nil {
-			return nil, fmt.Errorf("reading the register: %w", err)
-		}
-		room.access(history.Read, "", last)
-	}
-	result := &Result{
-		Lock: r.Contender.Name, Cluster: r.Cluster, OneServer: r.OneServer, Seed: r.Seed, Duration: r.Duration,
-		Acquisitions: int(r.acquisitions.Load()), PermitGrants: int(r.permitGrants.Load()),
-		Writes: int(r.writes.Load()), Unanswered: int(r.unanswered.Load()), Stalled: time.Duration(r.pulse.stalled.Load()),
-		Faults: len(r.played), Schedule: r.schedule, Checks: r.checks, Findings: r.findings,
-		title: cmp.Or(r.Contender.Title, r.Contender.Name),
-	}
-	for _, promise := range promises {
-		n := r.checks[promise.check]
-		result.Violations += n
-		for _, room := range r.rooms {
-			if promise.check == Progress || room.judge.Tested(promise.check) {
-				result.Checks[promise.check] = n // a check that had something to judge has an entry
-			}
-		}
-	}
-	for i, f := range result.Findings {
-		result.Findings[i].Faults = slices.DeleteFunc(slices.Clone(r.played), func(fault Fault) bool {
-			return fault.At > f.At || fault.end() < f.At-ttl
-		})
-	}
-	return result, nil
 }

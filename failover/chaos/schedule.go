@@ -12,9 +12,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
-// lostAcks is faults.LostReplies between clients and the register. faults.LateWrites strikes there too.
-const lostAcks faults.Kind = "lost-acks"
-
 // A Fault is one entry of the schedule. Nodes and clients count from 1. In a Cluster,
 // the nodes are shards, and mean whichever member has the role just then.
 type Fault struct {

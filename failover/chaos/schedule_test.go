@@ -23,7 +23,7 @@ func TestASeedRepeatsItsSchedule(t *testing.T) {
 
 func TestEverySeedHasEveryFaultIn40Seconds(t *testing.T) {
 	all := slices.Concat(noise, []faults.Kind{
-		faults.Kill, faults.Restart, faults.StaleRestart, faults.Freeze, faults.LateWrites, lostAcks,
+		faults.Kill, faults.Restart, faults.StaleRestart, faults.Freeze, faults.LateWrites, faults.LostAcks,
 		faults.Evict, faults.DeleteKeys, faults.Flush, faults.ClockJump,
 	})
 	for _, k := range []deck{fiveNodesDeck, oneServerDeck} {
@@ -64,7 +64,7 @@ func TestAFaultHitsOnlyTheLinksThatItNames(t *testing.T) {
 	}
 	for want, f := range map[*link.Link]Fault{
 		n.links[1][3]: {Kind: faults.LostReplies, Clients: []int{2}, Nodes: []int{3}},
-		n.links[3][0]: {Kind: lostAcks, Clients: []int{4}},
+		n.links[3][0]: {Kind: faults.LostAcks, Clients: []int{4}},
 	} {
 		require.Len(t, n.linksOf(f), 1)
 		assert.Same(t, want, n.linksOf(f)[0])

@@ -13,7 +13,7 @@ import (
 )
 
 var promises = []struct {
-	check Check
+	check check.Rule
 	text  string
 }{
 	{check.Exclusion, "no two leases of a name were valid at once"},
@@ -74,7 +74,7 @@ func (r *Result) faultCounts() string {
 
 // writeFirstFindings shows one finding for each check, since the rest are mostly alike.
 func (r *Result) writeFirstFindings(b *strings.Builder, p report.Palette) {
-	shown := map[Check]bool{}
+	shown := map[check.Rule]bool{}
 	for _, f := range r.Findings {
 		if shown[f.Check] {
 			continue

@@ -59,7 +59,6 @@ type worker struct {
 	lane     string
 	locks    lock.Client
 	register register.Register
-	room     *room
 	run      *run
 }
 
@@ -109,19 +108,17 @@ func (w *worker) turn(ctx context.Context, hold time.Duration, last bool) error 
 	if err != nil {
 		return err
 	}
-	held := &holding{lease, w.lane, expiry}
-	w.room.enter(held, w.job)
+	held := &holding{lease, w.job, w.lane, expiry}
+	w.run.log.enter(held)
 	defer func() {
-		w.room.leave(held)
+		w.run.log.leave(held)
 		ctx, cancel := context.WithTimeout(ctx, ttl)
 		defer cancel()
 		_ = lease.Release(ctx) // Under faults it often fails, and the keys expire.
 	}()
 	if w.permits > 0 {
-		w.run.permitGrants.Add(1)
 		return work(ctx, held, hold)
 	}
-	w.run.acquisitions.Add(1)
 	if last && !w.run.usedNodes.Load() && w.run.fleet.HasKeys(ctx) {
 		w.run.usedNodes.Store(true)
 	}
@@ -134,25 +131,19 @@ func (w *worker) update(ctx context.Context, held *holding, hold time.Duration) 
 	if err != nil {
 		return err
 	}
-	w.room.access(history.Read, w.lane, read)
+	w.run.log.access(w.name, w.lane, history.Read, read)
 	if err := work(ctx, held, hold); err != nil {
 		return err
 	}
 	value := w.run.values.Add(1)
-	w.room.access(history.Sent, w.lane, value)
-	switch err := w.register.Write(ctx, w.name, held.Token(), value); {
-	case errors.Is(err, redlock.ErrFenced):
-		return err
-	case err != nil:
-		w.run.unanswered.Add(1)
-		return err
+	w.run.log.access(w.name, w.lane, history.Sent, value)
+	err = w.register.Write(ctx, w.name, held.Token(), value)
+	if err == nil {
+		w.run.log.access(w.name, w.lane, history.Write, value)
+	} else if errors.Is(err, redlock.ErrFenced) {
+		w.run.log.access(w.name, w.lane, history.Fenced, value)
 	}
-	w.room.access(history.Write, w.lane, value)
-	w.run.writes.Add(1)
-	if w.run.clock.Now() < w.run.Duration {
-		w.run.workedInFaults.Store(true)
-	}
-	return nil
+	return err
 }
 
 // work spends d under the lease as a careful holder would: it stops as soon as the

@@ -30,20 +30,23 @@ type Violation struct {
 // A Judge follows the events of one lock name. It goes by their order and not by their
 // times, so a coarse clock cannot hide an overlap. The zero value is ready.
 type Judge struct {
+	// Broken counts the violations of each rule, and has no entry for one that no event
+	// could have broken. Judges that take turns may share it.
+	Broken map[Rule]int
+
 	inside    []history.Event // the entries of those who have not left
 	tokens    map[int64]bool
 	lastToken int64
 	register  register
-	tested    map[Rule]bool
 }
-
-// Tested reports whether any event could have broken rule.
-func (j *Judge) Tested(rule Rule) bool { return j.tested[rule] }
 
 // Add takes the next event, and returns the rules that it broke.
 func (j *Judge) Add(e history.Event) []Violation {
-	if j.tested == nil {
-		j.tested, j.tokens = map[Rule]bool{}, map[int64]bool{}
+	if j.Broken == nil {
+		j.Broken = map[Rule]int{}
+	}
+	if j.tokens == nil {
+		j.tokens, j.register = map[int64]bool{}, register{map[string]int64{}, map[int64]*update{}, map[int64]string{}}
 	}
 	switch e.Kind {
 	case history.Acquired:
@@ -52,16 +55,29 @@ func (j *Judge) Add(e history.Event) []Violation {
 		return j.checkToken(e)
 	case history.Left, history.Lost:
 		j.inside = slices.DeleteFunc(j.inside, func(entry history.Event) bool { return entry.Lane == e.Lane })
-	case history.Write:
-		j.tested[Register] = true
+	case history.Read, history.Sent, history.Write:
+		update, victim := j.register.add(e)
+		if e.Kind == history.Write || victim != nil {
+			e.Lane = update.lane
+			return j.test(Register, victim != nil, e, victim)
+		}
 	}
-	return j.register.add(e)
+	return nil
+}
+
+// test notes that e could have broken rule, and whether it did.
+func (j *Judge) test(rule Rule, broken bool, e history.Event, others []string) []Violation {
+	if !broken {
+		j.Broken[rule] += 0
+		return nil
+	}
+	j.Broken[rule]++
+	return []Violation{{rule, e, others}}
 }
 
 func (j *Judge) enter(e history.Event) []Violation {
 	var others []string
 	rule := ruleOf(e)
-	j.tested[rule] = true
 	for _, entry := range j.inside {
 		others = append(others, entry.Lane)
 		if entry.AllPermits {
@@ -69,10 +85,8 @@ func (j *Judge) enter(e history.Event) []Violation {
 		}
 	}
 	j.inside = append(j.inside, e)
-	if len(others) == 0 || rule == Permits && len(others) < e.Permits {
-		return nil
-	}
-	return []Violation{{rule, e, others}}
+	hasRoom := len(others) == 0 || rule == Permits && len(others) < e.Permits
+	return j.test(rule, !hasRoom, e, others)
 }
 
 func ruleOf(entry history.Event) Rule {
@@ -91,15 +105,11 @@ func (j *Judge) checkToken(e history.Event) []Violation {
 	if e.Permits > 0 || e.Token == 0 && j.lastToken == 0 {
 		return nil
 	}
-	j.tested[TokenOrder] = true
 	broken := j.tokens[e.Token]
 	j.tokens[e.Token] = true
 	if e.Kind == history.Acquired {
 		broken = broken || e.Token < j.lastToken
 		j.lastToken = e.Token
 	}
-	if !broken {
-		return nil
-	}
-	return []Violation{{Rule: TokenOrder, Event: e}}
+	return j.test(TokenOrder, broken, e, nil)
 }

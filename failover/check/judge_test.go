@@ -60,8 +60,5 @@ func TestRules(t *testing.T) {
 func TestOnlyARuleThatCouldBreakIsTested(t *testing.T) {
 	var j Judge
 	j.Add(history.Event{Kind: history.Acquired})
-	assert.True(t, j.Tested(Exclusion))
-	for _, rule := range []Rule{Permits, Alone, TokenOrder, Register} {
-		assert.False(t, j.Tested(rule), rule)
-	}
+	assert.Equal(t, map[Rule]int{Exclusion: 0}, j.Broken)
 }

@@ -21,39 +21,27 @@ type update struct {
 	applied bool
 }
 
-func (r *register) add(e history.Event) []Violation {
-	if r.sent == nil {
-		*r = register{map[string]int64{}, map[int64]*update{}, map[int64]string{}}
-	}
+// add returns the update that e shows to have taken effect, if any, and the lane whose update that has lost.
+func (r *register) add(e history.Event) (u *update, victim []string) {
 	switch e.Kind {
 	case history.Sent:
 		r.sent[e.Value] = &update{lane: e.Lane, read: r.lastRead[e.Lane]}
 	case history.Read:
 		r.lastRead[e.Lane] = e.Value
 		// Reading a number proves that its write took effect, whether or not that is ever answered.
-		if u, unanswered := r.sent[e.Value]; unanswered {
-			return r.apply(u, e)
-		}
+		u = r.sent[e.Value]
 	case history.Write:
-		u := cmp.Or(r.sent[e.Value], &update{lane: e.Lane, read: r.lastRead[e.Lane]})
+		u = cmp.Or(r.sent[e.Value], &update{lane: e.Lane, read: r.lastRead[e.Lane]})
 		delete(r.sent, e.Value)
-		return r.apply(u, e)
 	}
-	return nil
-}
-
-// apply counts u once. proof is the event that shows the number that u wrote.
-func (r *register) apply(u *update, proof history.Event) []Violation {
-	if u.applied {
-		return nil
+	if u == nil || u.applied {
+		return u, nil
 	}
 	u.applied = true
-	victim, lost := r.replacedBy[u.read]
-	r.replacedBy[u.read] = u.lane
-	delete(r.replacedBy, proof.Value) // after a lost update, a counter comes to a number again
-	if !lost {
-		return nil
+	if lane, lost := r.replacedBy[u.read]; lost {
+		victim = []string{lane}
 	}
-	proof.Lane = u.lane
-	return []Violation{{Register, proof, []string{victim}}}
+	r.replacedBy[u.read] = u.lane
+	delete(r.replacedBy, e.Value) // after a lost update, a counter comes to a number again
+	return u, victim
 }

@@ -35,7 +35,7 @@ func outsideModule(t *testing.T) string {
 }
 
 func TestFromAModuleOutsideTheRepository(t *testing.T) {
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-v", "-vet=off", "-count=1",
 		"-run", "TestChaos|TestLock/(master-failover|late-release|holder-crash)")
 	cmd.Dir = outsideModule(t)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
@@ -33,7 +34,7 @@ const (
 const (
 	ReplicaLag Kind = "replica-lag" // they get none of their master's later writes
 	Promote    Kind = "promote"     // they become masters, without the writes that were held
-	Failover   Kind = "failover"    // CLUSTER FAILOVER
+	Failover   Kind = "failover"    // the same by CLUSTER FAILOVER
 	Takeover   Kind = "takeover"    // the same with TAKEOVER, which waits for nobody
 	OldMaster  Kind = "old-master"  // the first is frozen, the second takes over; healing wakes the first
 	Reshard    Kind = "reshard"     // Slot begins to move to a master; healing ends the move
@@ -48,6 +49,7 @@ const (
 	LateWrites   Kind = "late-writes"   // likewise, but commands that only read get through
 	LateReplies  Kind = "late-replies"  // likewise
 	LostReplies  Kind = "lost-replies"  // the requests run
+	LostAcks     Kind = "lost-acks"     // the same, on the way to the resource that the lock protects
 	Cut          Kind = "cut"           // the open connections close
 )
 
@@ -62,7 +64,7 @@ const (
 // A Fault is a Kind and its victims. It spares those that the Kind is not for.
 type Fault struct {
 	Kind    Kind
-	Servers []servers.Server
+	Servers []*servers.Server
 	Links   []*link.Link
 	Process *proc.Process
 	Delay   time.Duration
@@ -77,11 +79,11 @@ type Heal func(context.Context) error
 func nothingToHeal(context.Context) error { return nil }
 
 // Inject begins a fault, on all of its victims at once. Faults may overlap. One that
-// this platform cannot make gives a *servers.UnavailableError.
+// this platform cannot make gives a servers.UnavailableError.
 func Inject(ctx context.Context, f Fault) (Heal, error) {
 	heal, err := f.begin(ctx)
 	if errors.Is(err, errors.ErrUnsupported) {
-		err = &servers.UnavailableError{What: "the fault " + string(f.Kind), Remedy: "run it on Linux or macOS"}
+		err = servers.UnavailableError("the fault " + f.Kind + " is not available: run it on Linux or macOS")
 	}
 	return heal, err
 }
@@ -90,19 +92,34 @@ func (f Fault) begin(ctx context.Context) (Heal, error) {
 	if harm, undo := f.serverSteps(); harm != nil {
 		return func(ctx context.Context) error { return f.onEach(ctx, undo) }, f.onEach(ctx, harm)
 	}
-	if effect, ok := f.linkEffect(); ok {
-		return f.onLinks(effect), nil
-	}
 	switch f.Kind {
+	case Partition:
+		return f.onLinks(link.Effect{Direction: link.Both, Lose: true})
+	case Delay:
+		return f.onLinks(link.Effect{Direction: link.Both, Delay: f.Delay})
+	case SlowReplies:
+		return f.onLinks(link.Effect{Direction: link.Replies, Delay: f.Delay})
+	case LateRequests:
+		return f.onLinks(link.Effect{Direction: link.Requests, Hold: true})
+	case LateWrites:
+		return f.onLinks(link.Effect{Direction: link.Requests, Hold: true, Only: mayWrite})
+	case LateReplies:
+		return f.onLinks(link.Effect{Direction: link.Replies, Hold: true})
+	case LostReplies, LostAcks:
+		return f.onLinks(link.Effect{Direction: link.Replies, Lose: true})
 	case Cut:
 		for _, l := range f.Links {
 			l.Cut()
 		}
 		return nothingToHeal, nil
 	case OldMaster:
-		return replaceFrozenMaster(ctx, f.Servers[0], f.Servers[1])
+		// The master will wake up to its clients' requests before it hears that it was replaced.
+		if err := f.Servers[0].Pause(ctx); err != nil {
+			return nil, err
+		}
+		return f.Servers[0].Resume, f.Servers[1].TakeOver(ctx)
 	case Reshard:
-		return beginReshard(ctx, f.Slot, f.Servers[0].(*servers.Member))
+		return beginReshard(ctx, f.Slot, f.Servers[0])
 	case ProcessPause:
 		return func(context.Context) error { return f.Process.Resume() }, f.Process.Pause()
 	case ProcessKill:
@@ -110,4 +127,20 @@ func (f Fault) begin(ctx context.Context) (Heal, error) {
 		return nothingToHeal, nil
 	}
 	return nil, fmt.Errorf("unknown fault %q", f.Kind)
+}
+
+// mayWrite matches a request with a command that a lock could change its key with.
+var mayWrite = regexp.MustCompile(`(?i)\r\n(del|delex|unlink|getdel|getset|getex|set|m?setnx|p?setex|p?expire(at)?|hset|hdel|zadd|zrem|eval(sha)?|fcall|exec)\r\n`)
+
+func (f Fault) onLinks(effect link.Effect) (Heal, error) {
+	var undos []func()
+	for _, l := range f.Links {
+		undos = append(undos, l.Apply(effect))
+	}
+	return func(context.Context) error {
+		for _, undo := range undos {
+			undo()
+		}
+		return nil
+	}, nil
 }

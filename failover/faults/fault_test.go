@@ -64,13 +64,13 @@ func TestRestartsForget(t *testing.T) {
 }
 
 // withoutSignals is a server on Windows.
-type withoutSignals struct{ servers.Server }
+type withoutSignals struct{ servers.Host }
 
 func (withoutSignals) Pause(context.Context) error { return errors.ErrUnsupported }
 
 func TestAFaultThatCannotBeMadeIsNamed(t *testing.T) {
-	_, err := faults.Inject(t.Context(), faults.Fault{Kind: faults.Freeze, Servers: []servers.Server{withoutSignals{}}})
-	require.ErrorAs(t, err, new(*servers.UnavailableError))
+	_, err := faults.Inject(t.Context(), faults.Fault{Kind: faults.Freeze, Servers: []*servers.Server{{Host: withoutSignals{}}}})
+	require.ErrorAs(t, err, new(servers.UnavailableError))
 	assert.ErrorContains(t, err, "freeze is not available")
 
 	_, err = faults.Inject(t.Context(), faults.Fault{Kind: "flood"})

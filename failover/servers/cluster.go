@@ -23,10 +23,10 @@ const (
 )
 
 // Cluster is a real Redis Cluster. Roles change, also by themselves when the machine
-// stalls, so ask Master and Replicas each time. It is safe for concurrent use.
+// stalls, so ask Master and Replica each time. It is safe for concurrent use.
 type Cluster struct {
 	// Members has the first masters in the order of their slots, and then their replicas.
-	Members []*Member
+	Members []*Server
 }
 
 // startCluster splits the slots evenly, and returns once the Cluster is healthy.
@@ -38,29 +38,11 @@ func (f *Fleet) startCluster(ctx context.Context, t Topology) error {
 		// A replica may take over however long a fault has kept it behind, and stays with its shard.
 		"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no",
 	}, t.Config.Args...)
-	n := t.Masters * (1 + t.Replicas)
-	group, err := f.Backend.Group(ctx, n)
+	members, err := f.addEach(ctx, t.Masters*(1+t.Replicas), t)
 	if err != nil {
 		return err
 	}
-	started, err := f.startEach(ctx, group, n, t)
-	if err != nil {
-		return err
-	}
-	f.Cluster = new(Cluster)
-	for i, s := range started {
-		id, err := s.Client().ClusterMyID(ctx).Result()
-		if err != nil {
-			return fmt.Errorf("CLUSTER MYID on %s: %w", s.Addr(), err)
-		}
-		m := &Member{Server: s, Lockout: Lockout{s.Client()}, ID: id, Cluster: f.Cluster}
-		f.Cluster.Members = append(f.Cluster.Members, m)
-		if i < t.Masters {
-			f.Masters = append(f.Masters, m)
-		} else {
-			f.Replicas = append(f.Replicas, m)
-		}
-	}
+	f.Cluster, f.Masters, f.Replicas = &Cluster{members}, members[:t.Masters], members[t.Masters:]
 	if err := f.Cluster.form(ctx, t.Masters); err != nil {
 		return fmt.Errorf("form a Cluster: %w", err)
 	}
@@ -69,28 +51,29 @@ func (f *Fleet) startCluster(ctx context.Context, t Topology) error {
 
 // form takes the steps of redis-cli --cluster create.
 func (c *Cluster) form(ctx context.Context, shards int) error {
+	boundary := func(shard int) int { return (2*shard*Slots + shards) / (2 * shards) }
 	for i, m := range c.Members {
+		steps := m.client.Pipeline()
+		id := steps.ClusterMyID(ctx)
 		// With equal epochs the members would take seconds to settle on different ones.
-		err := m.cmd(ctx, "SET-CONFIG-EPOCH", i+1)
-		if err == nil && i < shards {
-			boundary := func(shard int) int { return (2*shard*Slots + shards) / (2 * shards) }
-			err = m.Client().ClusterAddSlotsRange(ctx, boundary(i), boundary(i+1)-1).Err()
+		steps.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
+		if i < shards {
+			steps.Do(ctx, "CLUSTER", "ADDSLOTSRANGE", boundary(i), boundary(i+1)-1)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	for i, m := range c.Members {
 		for _, other := range c.Members[:i] {
 			host, port, _ := net.SplitHostPort(other.Addr())
-			if err := m.cmd(ctx, "MEET", host, port); err != nil {
-				return err
-			}
+			steps.ClusterMeet(ctx, host, port)
 		}
+		if _, err := steps.Exec(ctx); err != nil {
+			return err
+		}
+		m.Cluster, m.ID = c, id.Val()
 	}
 	for i, replica := range c.Members[shards:] {
 		// This fails until the replica has met its master.
-		err := proc.Poll(ctx, func(ctx context.Context) error { return replica.cmd(ctx, "REPLICATE", c.Members[i%shards].ID) })
+		err := proc.Poll(ctx, func(ctx context.Context) error {
+			return replica.do(ctx, "CLUSTER", "REPLICATE", c.Members[i%shards].ID)
+		})
 		if err != nil {
 			return err
 		}
@@ -109,107 +92,121 @@ func ClusterURL(addrs []string) string {
 }
 
 // Master returns the running member that serves slot. If there is none, it waits for a failover.
-func (c *Cluster) Master(ctx context.Context, slot int) (master *Member, err error) {
+func (c *Cluster) Master(ctx context.Context, slot int) (master *Server, err error) {
 	err = proc.Poll(ctx, func(ctx context.Context) error {
-		roles, err := c.roles(ctx)
-		if err != nil {
-			return err
+		// A master that was replaced goes on claiming its slots until it hears of that.
+		claimants := slices.DeleteFunc(c.running(), func(m *Server) bool {
+			return !slices.ContainsFunc(m.client.ClusterSlots(ctx).Val(), func(s redis.ClusterSlot) bool {
+				return s.Start <= slot && slot <= s.End && s.Nodes[0].ID == m.ID
+			})
+		})
+		if len(claimants) != 1 {
+			return fmt.Errorf("%d running members serve slot %d", len(claimants), slot)
 		}
-		master = nil
-		for m, r := range roles {
-			// A master that was replaced goes on claiming its slots until it hears of a higher epoch.
-			if r.serves(slot) && (master == nil || r.epoch > roles[master].epoch) {
-				master = m
-			}
-		}
-		if master == nil {
-			return fmt.Errorf("no running member serves slot %d", slot)
-		}
+		master = claimants[0]
 		return nil
 	})
 	return master, err
 }
 
-// Replicas returns the running members that follow master.
-func (c *Cluster) Replicas(ctx context.Context, master *Member) ([]*Member, error) {
-	roles, err := c.roles(ctx)
-	return slices.DeleteFunc(slices.Clone(c.Members), func(m *Member) bool { return roles[m].follows != master.ID }), err
+// Replica returns a running member that follows master.
+func (c *Cluster) Replica(ctx context.Context, master *Server) (*Server, error) {
+	for _, m := range c.running() {
+		if m.view(ctx)[m.ID].follows == master.ID {
+			return m, nil
+		}
+	}
+	return nil, fmt.Errorf("member %s has no replica", master.Addr())
 }
 
 // AllowFailovers says whether running replicas may replace a master by themselves.
-func (c *Cluster) AllowFailovers(ctx context.Context, allow bool) error {
+func (c *Cluster) AllowFailovers(ctx context.Context, allow bool) (err error) {
 	forbid := map[bool]string{true: "no", false: "yes"}[allow]
 	for _, m := range c.running() {
-		if err := m.Client().ConfigSet(ctx, "cluster-replica-no-failover", forbid).Err(); err != nil {
-			return fmt.Errorf("member %s: %w", m.Addr(), err)
-		}
+		err = errors.Join(err, m.do(ctx, "CONFIG", "SET", "cluster-replica-no-failover", forbid))
 	}
-	return nil
+	return err
 }
 
-// roles returns what each running member says of itself.
-func (c *Cluster) roles(ctx context.Context) (map[*Member]role, error) {
-	roles := map[*Member]role{}
-	for _, m := range c.running() {
-		view, err := m.view(ctx)
-		if err != nil {
-			return nil, err
-		}
-		roles[m] = view[m.ID]
-	}
-	return roles, nil
-}
-
-func (c *Cluster) running() []*Member {
-	return slices.DeleteFunc(slices.Clone(c.Members), func(m *Member) bool { return m.stopped.Load() })
+func (c *Cluster) running() []*Server {
+	return slices.DeleteFunc(slices.Clone(c.Members), func(m *Server) bool { return m.stopped.Load() })
 }
 
 // AwaitHealthy waits until the running members serve every slot, agree on their roles and
 // suspect none among them, and until each running replica has caught up.
 func (c *Cluster) AwaitHealthy(ctx context.Context) error {
 	return proc.Poll(ctx, func(ctx context.Context) error {
-		roles, err := c.roles(ctx)
-		if err != nil {
-			return err
+		views := map[*Server]map[string]role{}
+		for _, m := range c.running() {
+			if !strings.Contains(m.client.ClusterInfo(ctx).Val(), "cluster_state:ok") {
+				return fmt.Errorf("member %s does not say that its cluster_state is ok", m.Addr())
+			}
+			views[m] = m.view(ctx)
 		}
-		served := 0
-		for m, r := range roles {
-			if err := m.agrees(ctx, roles); err != nil {
+		for m := range views {
+			if err := m.agrees(ctx, views); err != nil {
 				return err
 			}
-			for _, span := range r.slots {
-				served += span.last - span.first + 1
-			}
-		}
-		if served != Slots {
-			return fmt.Errorf("the running masters serve %d slots of %d", served, Slots)
 		}
 		return nil
 	})
 }
 
-func (m *Member) agrees(ctx context.Context, roles map[*Member]role) error {
-	info, err := m.Client().ClusterInfo(ctx).Result()
-	if err == nil && !strings.Contains(info, "cluster_state:ok") {
-		err = errors.New("its cluster_state is not ok")
-	}
-	if err != nil {
-		return fmt.Errorf("member %s: %w", m.Addr(), err)
-	}
-	view, err := m.view(ctx)
-	if err != nil {
-		return err
-	}
-	for other, own := range roles {
-		seen, known := view[other.ID]
-		if !known || seen.suspected || seen.follows != own.follows || !slices.Equal(seen.slots, own.slots) {
-			return fmt.Errorf("member %s takes %s for %+v, not %+v", m.Addr(), other.Addr(), seen, own)
+// agrees compares what s says of each member with what that says of itself. One that does not
+// run says nothing, and must have lost its slots.
+func (s *Server) agrees(ctx context.Context, views map[*Server]map[string]role) error {
+	for _, other := range s.Cluster.Members {
+		seen, known := views[s][other.ID]
+		own, runs := views[other][other.ID]
+		if !known || seen.slots != own.slots || runs && seen != own {
+			return fmt.Errorf("member %s takes %s for %+v, not %+v", s.Addr(), other.Addr(), seen, own)
 		}
-		if roles[m].follows == other.ID {
-			if err := caughtUp(ctx, m.Client(), other, 1); err != nil {
+		if runs && views[s][s.ID].follows == other.ID {
+			if err := s.caughtUp(ctx, other, 1); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// role is a line of CLUSTER NODES.
+type role struct {
+	follows   string // the ID of a replica's master
+	slots     string
+	suspected bool
+}
+
+// view returns the roles that s knows of, by ID, or none if it does not answer.
+func (s *Server) view(ctx context.Context) map[string]role {
+	view := map[string]role{}
+	for line := range strings.Lines(s.client.ClusterNodes(ctx).Val()) {
+		line, _, _ = strings.Cut(line, " [") // a slot on the move is listed once more, in brackets
+		fields := strings.Fields(line)       // id address flags master ping pong epoch link slots...
+		view[fields[0]] = role{fields[3], strings.Join(fields[8:], " "), strings.Contains(fields[2], "fail")}
+	}
+	return view
+}
+
+// failOver sends CLUSTER FAILOVER to a replica, and waits until it is the master.
+func (s *Server) failOver(ctx context.Context) error {
+	const patience = 5 * time.Second // how long Redis pursues one such command
+	var asked time.Time
+	return proc.Poll(ctx, func(ctx context.Context) error {
+		if s.view(ctx)[s.ID].slots != "" {
+			return nil
+		}
+		if time.Since(asked) > patience {
+			if err := s.do(ctx, "CLUSTER", "FAILOVER"); err != nil {
+				return err
+			}
+			asked = time.Now()
+		}
+		return fmt.Errorf("%s is still a replica", s.Addr())
+	})
+}
+
+// TakeOver makes a Cluster's replica the master at once, however far it lags, and without an election.
+func (s *Server) TakeOver(ctx context.Context) error {
+	return s.do(ctx, "CLUSTER", "FAILOVER", "TAKEOVER")
 }

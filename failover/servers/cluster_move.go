@@ -4,33 +4,32 @@ import (
 	"context"
 	"fmt"
 	"net"
-)
 
-// migrateBatch is how many keys redis-cli moves at a time.
-const migrateBatch = 10
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
+)
 
 // Move is a slot on its way to another master, by the steps of redis-cli --cluster reshard.
 type Move struct {
 	Slot     int
-	From, To *Member
+	From, To *Server
 }
 
 // BeginMove marks slot as moving to the master to. Its keys stay where they are.
-func (c *Cluster) BeginMove(ctx context.Context, slot int, to *Member) (*Move, error) {
+func (c *Cluster) BeginMove(ctx context.Context, slot int, to *Server) (*Move, error) {
 	from, err := c.Master(ctx, slot)
 	if err != nil {
 		return nil, err
 	}
-	if err := to.cmd(ctx, "SETSLOT", slot, "IMPORTING", from.ID); err != nil {
+	if err := to.do(ctx, "CLUSTER", "SETSLOT", slot, "IMPORTING", from.ID); err != nil {
 		return nil, err
 	}
-	return &Move{Slot: slot, From: from, To: to}, from.cmd(ctx, "SETSLOT", slot, "MIGRATING", to.ID)
+	return &Move{Slot: slot, From: from, To: to}, from.do(ctx, "CLUSTER", "SETSLOT", slot, "MIGRATING", to.ID)
 }
 
 // Migrate moves the named keys.
 func (v *Move) Migrate(ctx context.Context, keys ...string) error {
 	host, port, _ := net.SplitHostPort(v.To.Addr())
-	args := []any{"MIGRATE", host, port, "", 0, ReadyTimeout.Milliseconds()}
+	args := []any{"MIGRATE", host, port, "", 0, proc.ReadyTimeout.Milliseconds()}
 	if password := v.To.Client().Options().Password; password != "" {
 		args = append(args, "AUTH", password)
 	}
@@ -38,13 +37,13 @@ func (v *Move) Migrate(ctx context.Context, keys ...string) error {
 	for _, key := range keys {
 		args = append(args, key)
 	}
-	return Control{v.From.Client()}.do(ctx, args...)
+	return v.From.do(ctx, args...)
 }
 
 // Finish moves the remaining keys, and gives the slot to its new master.
 func (v *Move) Finish(ctx context.Context) error {
 	for {
-		keys, err := v.From.Client().ClusterGetKeysInSlot(ctx, v.Slot, migrateBatch).Result()
+		keys, err := v.From.Client().ClusterGetKeysInSlot(ctx, v.Slot, 10).Result() // as many as redis-cli moves at a time
 		if err != nil {
 			return fmt.Errorf("list the keys of slot %d on %s: %w", v.Slot, v.From.Addr(), err)
 		}
@@ -56,8 +55,8 @@ func (v *Move) Finish(ctx context.Context) error {
 		}
 	}
 	// The target comes first, or the two would send clients to each other. The rest hear by gossip.
-	if err := v.To.cmd(ctx, "SETSLOT", v.Slot, "NODE", v.To.ID); err != nil {
+	if err := v.To.do(ctx, "CLUSTER", "SETSLOT", v.Slot, "NODE", v.To.ID); err != nil {
 		return err
 	}
-	return v.From.cmd(ctx, "SETSLOT", v.Slot, "NODE", v.To.ID)
+	return v.From.do(ctx, "CLUSTER", "SETSLOT", v.Slot, "NODE", v.To.ID)
 }

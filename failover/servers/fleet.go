@@ -2,10 +2,11 @@ package servers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"slices"
-	"sync/atomic"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/servers/link"
@@ -14,38 +15,35 @@ import (
 
 // Topology says which servers to start, and how they belong together.
 type Topology struct {
-	Masters   int  // independent ones, or the shards of a Cluster
-	Replicas  int  // of the first master, or of each shard
-	Sentinels int  // they watch the first master, which needs a replica
-	Cluster   bool // the masters form a Redis Cluster
-	// FakeClocks is how many of the masters, from the first, get a clock that can be harmed.
-	// Where libfaketime cannot run they keep the real one, and Fleet.RealClocks says so.
-	FakeClocks int
-	Config     Config // of every server but a Sentinel
+	Masters    int    // independent ones, or the shards of a Cluster
+	Replicas   int    // of the first master, or of each shard
+	Sentinels  int    // they watch the first master, which needs a replica
+	Cluster    bool   // the masters form a Redis Cluster
+	FakeClocks int    // how many of the masters, from the first, get Config.FakeClock
+	Config     Config // of every master, and every member of a Cluster
 }
 
 // Fleet is a running Topology. Roles are as they were at the start.
 type Fleet struct {
-	Backend    Backend
-	Masters    []Server
-	Replicas   []Replica  // in a Cluster, each follows the master at its index
-	Sentinels  *Sentinels // nil without any
-	Cluster    *Cluster   // nil for independent masters
-	RealClocks bool
+	Masters   []*Server
+	Replicas  []*Server  // in a Cluster, each follows the master at its index
+	Sentinels *Sentinels // nil without any
+	Cluster   *Cluster   // nil for independent masters
 
+	backend  Backend
 	cleanups proc.Cleanups
 }
 
-// Start starts a topology on backend, which the caller closes. Without a back end the
-// servers are child processes, and end with the fleet's Close.
+// Start starts a topology on backend, or as child processes if that is nil. The back end is
+// closed with the fleet, or at once after an error.
 func Start(ctx context.Context, backend Backend, t Topology) (_ *Fleet, err error) {
-	f := &Fleet{Backend: backend}
 	if backend == nil {
-		if f.Backend, err = NewProcessBackend(); err != nil {
+		if backend, err = NewProcessBackend(); err != nil {
 			return nil, err
 		}
-		_ = f.cleanups.Add(f.Backend.Close) // nobody can have closed the fleet yet
 	}
+	f := &Fleet{backend: backend}
+	_ = f.cleanups.Add(backend.Close) // nobody can have closed the fleet yet
 	start := f.startIndependent
 	if t.Cluster {
 		start = f.startCluster
@@ -57,65 +55,72 @@ func Start(ctx context.Context, backend Backend, t Topology) (_ *Fleet, err erro
 }
 
 func (f *Fleet) startIndependent(ctx context.Context, t Topology) (err error) {
-	if t.Sentinels > 0 {
-		// The spare place is for a replica of the master that the Sentinels promote.
-		if f.Backend, err = f.Backend.Group(ctx, t.Masters+t.Replicas+t.Sentinels+1); err != nil {
-			return err
-		}
-	}
-	if f.Masters, err = f.startEach(ctx, f.Backend, t.Masters, t); err != nil {
+	if f.Masters, err = f.addEach(ctx, t.Masters, t); err != nil {
 		return err
 	}
-	for range t.Replicas {
-		replica, err := f.Backend.StartReplica(ctx, f.Masters[0], t.Config)
-		if err != nil {
+	f.Replicas = make([]*Server, t.Replicas)
+	for i := range f.Replicas {
+		if f.Replicas[i], err = f.AddReplica(ctx, f.Masters[0]); err != nil {
 			return err
 		}
-		f.Replicas = append(f.Replicas, replica)
 	}
 	if t.Sentinels > 0 {
-		f.Sentinels, err = f.Backend.StartSentinels(ctx, f.Replicas[0], t.Sentinels)
+		f.Sentinels, err = f.AddSentinels(ctx, f.Replicas[0], t.Sentinels)
 	}
 	return err
 }
 
-// startEach starts n servers at once. After an error, those that did start are left to
-// the back end's Close.
-func (f *Fleet) startEach(ctx context.Context, b Backend, n int, t Topology) ([]Server, error) {
-	started := make([]Server, n)
-	var realClocks atomic.Bool
+// addEach starts n servers at once, each as t configures it.
+func (f *Fleet) addEach(ctx context.Context, n int, t Topology) ([]*Server, error) {
+	started := make([]*Server, n)
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range started {
 		group.Go(func() (err error) {
 			cfg := t.Config
 			cfg.FakeClock = cfg.FakeClock || i < t.FakeClocks
-			started[i], err = b.Start(ctx, cfg)
-			if IsUnavailable(err) && i < t.FakeClocks {
-				realClocks.Store(true)
-				started[i], err = b.Start(ctx, t.Config)
-			}
+			started[i], err = f.Add(ctx, cfg)
 			return err
 		})
 	}
-	err := group.Wait()
-	f.RealClocks = realClocks.Load()
-	return started, err
+	return started, group.Wait()
+}
+
+// Add starts one more server, which has no part in the topology and lasts until Close.
+func (f *Fleet) Add(ctx context.Context, cfg Config) (*Server, error) {
+	host, err := f.backend.Start(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	opts := &redis.Options{Addr: host.Addr(), Password: cfg.Password, ContextTimeoutEnabled: true}
+	if cfg.TLSCertFile != "" {
+		// The peer is our own child, and its certificate may be bad on purpose.
+		opts.TLSConfig = &tls.Config{InsecureSkipVerify: true}
+	}
+	s := &Server{Host: host, client: redis.NewClient(opts)}
+	if child, ok := host.(*process); ok {
+		s.Clock = child.clock
+	}
+	return s, f.cleanups.Add(s.client.Close)
+}
+
+// AddReplica is Add for a replica of master. It returns once writes are reaching it.
+func (f *Fleet) AddReplica(ctx context.Context, master *Server) (*Server, error) {
+	s, err := f.Add(ctx, Config{Password: master.client.Options().Password})
+	if err != nil {
+		return nil, err
+	}
+	s.master = master
+	return s, s.follow(ctx, master.Addr())
 }
 
 // Servers returns the masters, and then the replicas.
-func (f *Fleet) Servers() []Server {
-	all := slices.Clone(f.Masters)
-	for _, replica := range f.Replicas {
-		all = append(all, replica)
-	}
-	return all
-}
+func (f *Fleet) Servers() []*Server { return slices.Concat(f.Masters, f.Replicas) }
 
 // Route puts a new link in front of each target, and returns the addresses to dial
-// in their place. The links last until Close.
-func (f *Fleet) Route(targets []string) (links []*link.Link, addrs []string, err error) {
+// in their place. The links last until Close. See link.New for markers.
+func (f *Fleet) Route(targets []string, markers ...string) (links []*link.Link, addrs []string, err error) {
 	for _, target := range targets {
-		l, err := link.New(target)
+		l, err := link.New(target, markers...)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -130,8 +135,8 @@ func (f *Fleet) Route(targets []string) (links []*link.Link, addrs []string, err
 
 // HasKeys reports whether any master is seen to store something.
 func (f *Fleet) HasKeys(ctx context.Context) bool {
-	return slices.ContainsFunc(f.Masters, func(s Server) bool { return s.Client().DBSize(ctx).Val() > 0 })
+	return slices.ContainsFunc(f.Masters, func(s *Server) bool { return s.client.DBSize(ctx).Val() > 0 })
 }
 
-// Close closes the links, and the back end if Start made it.
+// Close removes every link and server. It is safe twice.
 func (f *Fleet) Close() error { return f.cleanups.Close() }

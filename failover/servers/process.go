@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
@@ -21,7 +20,7 @@ type processBackend struct {
 }
 
 // NewProcessBackend returns a back end that runs the program in REDLOCK_REDIS_SERVER, else
-// redis-server, else valkey-server from PATH. With none it returns an *UnavailableError.
+// redis-server, else valkey-server from PATH. With none it returns an UnavailableError.
 func NewProcessBackend() (Backend, error) {
 	if name := os.Getenv(binaryVariable); name != "" {
 		// A wrong name is a failure: tests that skipped would seem to pass on that server.
@@ -40,74 +39,77 @@ func NewProcessBackend() (Backend, error) {
 		}
 	}
 	if runtime.GOOS == "darwin" {
-		return nil, &UnavailableError{What: "redis-server", Remedy: "install it with: brew install redis"}
+		return nil, UnavailableError("redis-server is not available: install it with: brew install redis")
 	}
 	return nil, NotInstalled("redis-server", "redis-server")
 }
 
 func (b *processBackend) Name() string { return "process" }
 
-func (b *processBackend) Group(context.Context, int) (Backend, error) { return b, nil }
-
-// prepare gives a server its folder and its port, without starting it.
-func (b *processBackend) prepare(cfg Config) (*processServer, error) {
+func (b *processBackend) Start(ctx context.Context, cfg Config) (Host, error) {
 	daemon, err := proc.NewDaemon("redis", 1)
 	if err != nil {
 		return nil, err
 	}
-	s := &processServer{Control: NewControl(daemon.Addr(), cfg), daemon: daemon, binary: b.binary}
-	return s, b.Add(func() error { return errors.Join(s.client.Close(), daemon.Close()) })
-}
-
-func (b *processBackend) Start(ctx context.Context, cfg Config) (Server, error) {
-	s, err := b.prepare(cfg)
-	if err != nil {
+	if err := b.Add(daemon.Close); err != nil {
 		return nil, err
 	}
-	s.args = cfg.Arguments(s.daemon.Ports[0].String())
+	if cfg.Sentinel != "" {
+		if err := os.WriteFile(daemon.Path(SentinelFile), []byte(cfg.Sentinel), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	p := &process{Daemon: daemon, binary: b.binary, args: append(cfg.Arguments(daemon.Ports[0].String()), "--bind", "127.0.0.1")}
 	if cfg.FakeClock {
-		if s.clock, err = newFakeClock(s.daemon.Path("clock")); err != nil {
-			return nil, err
-		}
+		p.clock = newFakeClock(daemon)
 	}
-	return s, s.Restart(ctx, Empty)
+	return p, p.Restart(ctx, Empty)
 }
 
-func (b *processBackend) StartReplica(ctx context.Context, master Server, cfg Config) (Replica, error) {
-	s, err := b.Start(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	// Sentinels and their clients use this link too, and must not be held.
-	way, err := link.NewSelective(master.Addr(), "PSYNC")
-	if err != nil {
-		return nil, err
-	}
-	if err := b.Add(func() error { way.Close(); return nil }); err != nil {
-		return nil, err
-	}
-	r := &processReplica{processServer: s.(*processServer), master: master, link: way}
-	return r, r.Follow(ctx, master, way.Addr())
+// A process is the Host of a server that runs as a child.
+type process struct {
+	*proc.Daemon
+	binary string
+	args   []string
+	clock  *FakeClock // nil on the real clock
 }
 
-func (b *processBackend) StartSentinels(ctx context.Context, replica Replica, n int) (*Sentinels, error) {
-	r, ok := replica.(*processReplica)
-	if !ok {
-		return nil, fmt.Errorf("cannot start Sentinels for a %T: need a replica of this back end", replica)
+func (p *process) Kill(context.Context) error {
+	p.Daemon.Kill()
+	return nil
+}
+
+func (p *process) Pause(context.Context) error  { return p.Child().Pause() }
+func (p *process) Resume(context.Context) error { return p.Child().Resume() }
+
+func (p *process) Restart(ctx context.Context, data Data) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	g, err := Watch(ctx, r.link.Addr(), n, func(config string) (Server, error) {
-		s, err := b.prepare(Config{})
-		if err != nil {
-			return nil, err
+	p.Daemon.Kill()
+	if data == Empty {
+		if err := os.RemoveAll(p.Path(SnapshotFile)); err != nil {
+			return err
 		}
-		s.args = []string{"sentinel.conf", "--sentinel", "--port", s.daemon.Ports[0].String()}
-		if err := os.WriteFile(s.daemon.Path("sentinel.conf"), []byte(config), 0o600); err != nil {
-			return nil, err
-		}
-		return s, s.Restart(ctx, Empty)
-	})
-	if err == nil {
-		g.link = r.link
 	}
-	return g, err
+	start := p.Start
+	if p.clock != nil {
+		start = p.clock.start
+	}
+	if err := start(exec.Command(p.binary, p.args...)); err != nil {
+		return err
+	}
+	if p.clock != nil {
+		defer p.clock.unlinkMemory()
+	}
+	return p.Await(ctx, p.ready)
+}
+
+// ready reads the log because PING would prove less: it may be refused by
+// an ACL, or answered by a stranger that took the port.
+func (p *process) ready(context.Context) error {
+	if !ReadyLine.MatchString(p.Log()) {
+		return errors.New(p.binary + " does not log that it is ready on " + p.Addr())
+	}
+	return nil
 }

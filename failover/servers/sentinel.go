@@ -6,32 +6,57 @@ import (
 	"net"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-const sentinelMasterName = "locks"
+const sentinelConfig = `sentinel monitor %[1]s %[2]s %[3]s %[4]d
+sentinel down-after-milliseconds %[1]s 1000
+sentinel failover-timeout %[1]s 2000
+`
 
-// Sentinels is a group of real Sentinels that watch one master. Until a failover,
-// processes name it by the address of the replica's link to it, not by its Addr:
-// otherwise they would point the replica around the link.
+// Sentinels is a group of real Sentinels that watch one master.
 type Sentinels struct {
 	MasterName string
-	Servers    []Server
-
-	link *link.Link // nil in containers
+	Servers    []*Server
+	// PeerLink is the only way from the Sentinels and the replica to the first master, and until a
+	// failover they name that by the link's address. Its faults spare the clients that use it too.
+	// Containers have none: on Linux, they cannot reach the host's loopback.
+	PeerLink *link.Link
 }
 
-// PeerLink returns the only way from the Sentinels and the replica to the first master. Its
-// faults spare the clients that use it too, since only Sentinels name their connections so.
-func (g *Sentinels) PeerLink() (*link.Link, error) {
-	if g.link == nil {
-		return nil, NeedsProcesses("a partition between servers")
+// AddSentinels starts n Sentinels that watch the master of replica, and returns once they
+// know the replica and each other.
+func (f *Fleet) AddSentinels(ctx context.Context, replica *Server, n int) (_ *Sentinels, err error) {
+	g, addr := &Sentinels{MasterName: "locks"}, replica.master.Addr()
+	if _, isChild := replica.Host.(*process); isChild {
+		// Only a replica sends the one, and only a Sentinel gives its connection such a name.
+		links, addrs, err := f.Route([]string{addr}, "PSYNC", "\r\nsentinel-")
+		if err != nil {
+			return nil, err
+		}
+		g.PeerLink, addr = links[0], addrs[0]
 	}
-	g.link.SelectAlso("sentinel-")
-	return g.link, nil
+	if err := replica.follow(ctx, addr); err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(addr)
+	cfg := Config{Sentinel: fmt.Sprintf(sentinelConfig, g.MasterName, host, port, n/2+1)}
+	if g.Servers, err = f.addEach(ctx, n, Topology{Config: cfg}); err != nil {
+		return nil, err
+	}
+	for _, s := range g.Servers {
+		// A Sentinel that is stalled for two seconds, as on a busy machine,
+		// would otherwise refuse to act for thirty. The ping period cannot be
+		// much shorter: a replica is eligible only if its INFO, read once a
+		// second during a failover, is younger than five periods.
+		err := s.do(ctx, "SENTINEL", "DEBUG", "tilt-period", 1000, "ping-period", 500, "info-period", 100, "publish-period", 100, "ask-period", 100)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return g, g.awaitAll(ctx, g.canFailOver)
 }
 
 // Options returns the options for a client that follows the group's master.
@@ -40,7 +65,7 @@ func (g *Sentinels) Options() *redis.FailoverOptions {
 }
 
 // AwaitMaster waits until every Sentinel names s as the master.
-func (g *Sentinels) AwaitMaster(ctx context.Context, s Server) error {
+func (g *Sentinels) AwaitMaster(ctx context.Context, s *Server) error {
 	return g.awaitAll(ctx, func(ctx context.Context, sentinel *redis.SentinelClient) error {
 		addr, err := sentinel.GetMasterAddrByName(ctx, g.MasterName).Result()
 		if err == nil && net.JoinHostPort(addr[0], addr[1]) != s.Addr() {
@@ -76,41 +101,4 @@ func (g *Sentinels) canFailOver(ctx context.Context, sentinel *redis.SentinelCli
 		return fmt.Errorf("it knows %d peers and the replicas %v", len(peers), replicas)
 	}
 	return nil
-}
-
-// Watch is StartSentinels for the master at addr. start runs one Sentinel with a configuration file.
-func Watch(ctx context.Context, addr string, n int, start func(config string) (Server, error)) (*Sentinels, error) {
-	if n < 1 {
-		return nil, fmt.Errorf("cannot start %d Sentinels", n)
-	}
-	host, port, _ := net.SplitHostPort(addr)
-	config := fmt.Sprintf(`sentinel monitor %[1]s %[2]s %[3]s %[4]d
-sentinel down-after-milliseconds %[1]s 1000
-sentinel failover-timeout %[1]s 2000
-`, sentinelMasterName, host, port, n/2+1)
-
-	g := &Sentinels{MasterName: sentinelMasterName, Servers: make([]Server, n)}
-	var starting errgroup.Group
-	for i := range g.Servers {
-		starting.Go(func() error {
-			s, err := start(config)
-			if err != nil {
-				return err
-			}
-			g.Servers[i] = s
-			// A Sentinel that is stalled for two seconds, as on a busy machine,
-			// would otherwise refuse to act for thirty. The ping period cannot be
-			// much shorter: a replica is eligible only if its INFO, read once a
-			// second during a failover, is younger than five periods.
-			return Control{s.Client()}.do(ctx, "SENTINEL", "DEBUG", "tilt-period", 1000,
-				"ping-period", 500, "info-period", 100, "publish-period", 100, "ask-period", 100)
-		})
-	}
-	if err := starting.Wait(); err != nil {
-		return nil, err
-	}
-	if err := g.awaitAll(ctx, g.canFailOver); err != nil {
-		return nil, err
-	}
-	return g, nil
 }

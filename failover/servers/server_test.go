@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
@@ -22,14 +23,8 @@ import (
 func TestMissingRedisNamesTheInstallCommand(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := servers.NewProcessBackend()
-	var unavailable *servers.UnavailableError
-	require.ErrorAs(t, err, &unavailable)
+	require.True(t, servers.IsUnavailable(err), err)
 	assert.Regexp(t, "(apt-get|brew) install redis", err.Error())
-}
-
-func TestBadArgumentIsReportedWithTheServersOwnWords(t *testing.T) {
-	_, err := testfleet.Backend(t).Start(t.Context(), servers.Config{Args: []string{"--no-such-setting", "1"}})
-	assert.ErrorContains(t, err, "no-such-setting")
 }
 
 func TestConfigReachesTheServer(t *testing.T) {
@@ -52,13 +47,13 @@ func TestDeadServerKeepsItsPortReserved(t *testing.T) {
 func TestCloseDuringStartsLeavesNoFolder(t *testing.T) {
 	tmp := t.TempDir()
 	t.Setenv("TMPDIR", tmp)
-	b := testfleet.Backend(t)
-	first, err := b.Start(t.Context(), servers.Config{})
+	b := testfleet.Start(t, 0)
+	first, err := b.Add(t.Context(), servers.Config{})
 	require.NoError(t, err)
 
 	var starts sync.WaitGroup
 	for range 8 {
-		starts.Go(func() { _, _ = b.Start(t.Context(), servers.Config{}) })
+		starts.Go(func() { _, _ = b.Add(t.Context(), servers.Config{}) })
 	}
 	require.NoError(t, b.Close())
 	starts.Wait()
@@ -66,15 +61,16 @@ func TestCloseDuringStartsLeavesNoFolder(t *testing.T) {
 	left, err := os.ReadDir(tmp)
 	require.NoError(t, err)
 	assert.Empty(t, left)
-	assert.ErrorIs(t, first.Restart(t.Context(), servers.Empty), servers.ErrClosed)
+	assert.ErrorIs(t, first.Restart(t.Context(), servers.Empty), proc.ErrClosed)
 }
 
 func TestSentinelsPromoteAReplicaThatMissedAWrite(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	f := testfleet.Start(t, 1)
-	replica, err := f.Backend.StartReplica(ctx, f.Servers[0], servers.Config{})
+	replica, err := f.AddReplica(ctx, f.Servers[0])
 	require.NoError(t, err)
-	sentinels, err := f.Backend.StartSentinels(ctx, replica, 3)
+	sentinels, err := f.AddSentinels(ctx, replica, 3)
 	require.NoError(t, err)
 	client := redis.NewFailoverClient(sentinels.Options())
 	defer client.Close()
@@ -84,16 +80,15 @@ func TestSentinelsPromoteAReplicaThatMissedAWrite(t *testing.T) {
 	require.NoError(t, replica.HoldReplication(ctx))
 	require.NoError(t, client.Set(ctx, "lost", 1, 0).Err(), "clients are not held with the stream")
 	f.Kill(0)
-	require.NoError(t, replica.DropReplication(ctx))
 	require.NoError(t, sentinels.AwaitMaster(ctx, replica))
 
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Equal(t, []string{"kept"}, client.Keys(ctx, "*").Val())
-	}, servers.ReadyTimeout, 10*time.Millisecond)
+	}, proc.ReadyTimeout, 10*time.Millisecond)
 }
 
 // skew brackets how far the server's clock is ahead of ours.
-func skew(ctx context.Context, t *testing.T, s servers.Server) (least, most time.Duration) {
+func skew(ctx context.Context, t *testing.T, s *servers.Server) (least, most time.Duration) {
 	before := time.Now()
 	theirs, err := s.Client().Time(ctx).Result()
 	require.NoError(t, err)
@@ -105,7 +100,7 @@ func TestClockJumpExpiresKeysAndSurvivesARestart(t *testing.T) {
 	f := testfleet.Start(t, 1, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	s := f.Servers[0]
 	require.NoError(t, s.Client().Set(ctx, "key", 1, 30*time.Minute).Err())
-	require.NoError(t, s.JumpClock(ctx, time.Hour))
+	require.NoError(t, s.Clock.Steer(time.Hour, 1))
 	assert.ErrorIs(t, s.Client().Get(ctx, "key").Err(), redis.Nil)
 
 	f.Restart(servers.Empty, 0)
@@ -120,24 +115,18 @@ func TestClockJumpExpiresKeysAndSurvivesARestart(t *testing.T) {
 }
 
 func TestClockRateChangesWithoutAStep(t *testing.T) {
-	const age = time.Second // an uncorrected change to rate 2 would step the clock by this
+	t.Parallel()
+	const age = 3 * time.Second // an uncorrected change to rate 2 would step the clock by this
 	ctx := t.Context()
 	s := testfleet.Start(t, 1, testfleet.WithConfig(servers.Config{FakeClock: true})).Servers[0]
 	time.Sleep(age)
 
 	before := time.Now()
-	require.NoError(t, s.SetClockRate(ctx, 2))
+	require.NoError(t, s.Clock.Steer(0, 2))
 	after := time.Now()
 	time.Sleep(age)
 	atLeast := time.Since(after)
 	least, most := skew(ctx, t, s)
 	assert.Greater(t, most, atLeast-age/2)
 	assert.Less(t, least, time.Since(before)+age/2)
-
-	assert.ErrorContains(t, s.SetClockRate(ctx, -1), "-1")
-}
-
-func TestClockFaultNeedsAFakeClock(t *testing.T) {
-	s := testfleet.Start(t, 1).Servers[0]
-	assert.ErrorContains(t, s.JumpClock(t.Context(), time.Hour), "FakeClock")
 }

@@ -11,10 +11,7 @@ import (
 
 // Cluster is a Fleet whose Servers form a Redis Cluster. Harm a member through its own
 // methods, or with Inject.
-type Cluster struct {
-	*Fleet
-	Cluster *servers.Cluster
-}
+type Cluster struct{ *Fleet }
 
 // WithShape makes StartCluster start so many shards, and so many replicas of each.
 func WithShape(shards, replicas int) Option {
@@ -24,8 +21,7 @@ func WithShape(shards, replicas int) Option {
 // StartCluster starts a healthy Cluster of three masters with a replica each.
 func StartCluster(tb testing.TB, opts ...Option) *Cluster {
 	tb.Helper()
-	f := start(tb, servers.Topology{Cluster: true, Masters: 3, Replicas: 1}, opts)
-	return &Cluster{Fleet: f, Cluster: f.cluster}
+	return &Cluster{start(tb, servers.Topology{Cluster: true, Masters: 3, Replicas: 1}, opts)}
 }
 
 // Client returns a new client with default options. It is closed when the test ends.
@@ -39,7 +35,7 @@ func (c *Cluster) Client() *redis.ClusterClient {
 func (c *Cluster) URL() string { return servers.ClusterURL(c.Addrs) }
 
 // Master returns the running member that serves slot. If there is none, it waits for a failover.
-func (c *Cluster) Master(slot int) *servers.Member {
+func (c *Cluster) Master(slot int) *servers.Server {
 	c.tb.Helper()
 	master, err := c.Cluster.Master(c.tb.Context(), slot)
 	require.NoError(c.tb, err)
@@ -47,44 +43,15 @@ func (c *Cluster) Master(slot int) *servers.Member {
 }
 
 // Replica returns a running replica of the master of slot.
-func (c *Cluster) Replica(slot int) *servers.Member {
+func (c *Cluster) Replica(slot int) *servers.Server {
 	c.tb.Helper()
-	replicas, err := c.Cluster.Replicas(c.tb.Context(), c.Master(slot))
+	replica, err := c.Cluster.Replica(c.tb.Context(), c.Master(slot))
 	require.NoError(c.tb, err)
-	require.NotEmpty(c.tb, replicas, "replicas of slot %d", slot)
-	return replicas[0]
-}
-
-// KillMaster kills the master of slot, and returns it. Its Restart brings it back.
-func (c *Cluster) KillMaster(slot int) *servers.Member {
-	c.tb.Helper()
-	master := c.Master(slot)
-	require.NoError(c.tb, master.Kill(c.tb.Context()))
-	return master
+	return replica
 }
 
 // Failover makes a replica the master of slot, by CLUSTER FAILOVER.
 func (c *Cluster) Failover(slot int) {
 	c.tb.Helper()
 	require.NoError(c.tb, c.Replica(slot).Promote(c.tb.Context()))
-}
-
-// BeginMove leaves slot half-way to the master to, until the Move's Finish.
-func (c *Cluster) BeginMove(slot int, to *servers.Member) *servers.Move {
-	c.tb.Helper()
-	move, err := c.Cluster.BeginMove(c.tb.Context(), slot, to)
-	require.NoError(c.tb, err)
-	return move
-}
-
-// MoveSlot moves slot, with its keys, to the master to.
-func (c *Cluster) MoveSlot(slot int, to *servers.Member) {
-	c.tb.Helper()
-	require.NoError(c.tb, c.BeginMove(slot, to).Finish(c.tb.Context()))
-}
-
-// AwaitHealthy waits until the running members agree, serve every slot and have caught up.
-func (c *Cluster) AwaitHealthy() {
-	c.tb.Helper()
-	require.NoError(c.tb, c.Cluster.AwaitHealthy(c.tb.Context()))
 }

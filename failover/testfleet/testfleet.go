@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -15,19 +16,19 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
-func init() { servers.SilenceClientLog() }
+func init() { logging.Disable() }
 
 // Fleet is a set of independent servers. Its methods fail the test on an error,
 // so call them from the test's goroutine.
 type Fleet struct {
-	Backend servers.Backend
-	Servers []servers.Server
+	*servers.Fleet
+	Servers []*servers.Server
 	Links   []*link.Link // one for each server, with WithLinks
 	Addrs   []string     // what clients dial: the links if there are any, else the servers
 
 	tb       testing.TB
 	topology servers.Topology
-	cluster  *servers.Cluster
+	backend  servers.Backend
 	useLinks bool
 }
 
@@ -45,8 +46,8 @@ func WithArgs(args ...string) Option {
 	return func(f *Fleet) { f.topology.Config.Args = append(f.topology.Config.Args, args...) }
 }
 
-// WithBackend uses b, which the caller closes, in place of child processes.
-func WithBackend(b servers.Backend) Option { return func(f *Fleet) { f.Backend = b } }
+// WithBackend uses b in place of child processes.
+func WithBackend(b servers.Backend) Option { return func(f *Fleet) { f.backend = b } }
 
 // Start starts n servers. It skips the test if they cannot run on this machine, or with -short.
 func Start(tb testing.TB, n int, opts ...Option) *Fleet {
@@ -63,28 +64,26 @@ func start(tb testing.TB, topology servers.Topology, opts []Option) *Fleet {
 	for _, opt := range opts {
 		opt(f)
 	}
-	running, err := servers.Start(tb.Context(), f.Backend, f.topology)
+	var err error
+	f.Fleet, err = servers.Start(tb.Context(), f.backend, f.topology)
 	Require(tb, err)
-	tb.Cleanup(func() { assert.NoError(tb, running.Close()) })
-	f.Backend, f.Servers, f.cluster = running.Backend, running.Servers(), running.Cluster
+	tb.Cleanup(func() { assert.NoError(tb, f.Close()) })
+	f.Servers = f.Fleet.Servers()
+	if f.topology.Config.FakeClock && f.Servers[0].Clock == nil {
+		tb.Skip(servers.NotInstalled("libfaketime", "faketime"))
+	}
 	f.Addrs = servers.Addrs(f.Servers)
 	if f.useLinks {
-		f.Links, f.Addrs, err = running.Route(f.Addrs)
+		f.Links, f.Addrs, err = f.Route(f.Addrs)
 		require.NoError(tb, err)
 	}
 	return f
 }
 
-// Backend returns a process back end that is closed when the test ends.
-func Backend(tb testing.TB) servers.Backend {
-	tb.Helper()
-	b, err := servers.NewProcessBackend()
-	Require(tb, err)
-	tb.Cleanup(func() { assert.NoError(tb, b.Close()) })
-	return b
-}
+// NeedRedis skips the test unless servers can run as child processes.
+func NeedRedis(tb testing.TB) { Start(tb, 0) }
 
-// Require skips the test on a *server.UnavailableError and fails it on any other.
+// Require skips the test on a servers.UnavailableError and fails it on any other.
 func Require(tb testing.TB, err error) {
 	tb.Helper()
 	if servers.IsUnavailable(err) {
@@ -114,20 +113,20 @@ func (f *Fleet) Inject(fault faults.Fault) (heal func()) {
 }
 
 // Kill kills the servers at the given indexes.
-func (f *Fleet) Kill(nodes ...int) { f.each(nodes, servers.Server.Kill) }
+func (f *Fleet) Kill(nodes ...int) { f.each(nodes, (*servers.Server).Kill) }
 
 // Pause freezes the servers at the given indexes.
-func (f *Fleet) Pause(nodes ...int) { f.each(nodes, servers.Server.Pause) }
+func (f *Fleet) Pause(nodes ...int) { f.each(nodes, (*servers.Server).Pause) }
 
 // Resume undoes Pause.
-func (f *Fleet) Resume(nodes ...int) { f.each(nodes, servers.Server.Resume) }
+func (f *Fleet) Resume(nodes ...int) { f.each(nodes, (*servers.Server).Resume) }
 
 // Restart restarts the servers at the given indexes, dead or alive.
 func (f *Fleet) Restart(data servers.Data, nodes ...int) {
-	f.each(nodes, func(s servers.Server, ctx context.Context) error { return s.Restart(ctx, data) })
+	f.each(nodes, func(s *servers.Server, ctx context.Context) error { return s.Restart(ctx, data) })
 }
 
-func (f *Fleet) each(nodes []int, do func(servers.Server, context.Context) error) {
+func (f *Fleet) each(nodes []int, do func(*servers.Server, context.Context) error) {
 	for _, i := range nodes {
 		require.NoError(f.tb, do(f.Servers[i], f.tb.Context()))
 	}

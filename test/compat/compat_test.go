@@ -102,7 +102,7 @@ func tokensRise(t *testing.T, first, second version) {
 	f, alice, bob := startPair(t, first, second, testfleet.WithConfig(servers.Config{FakeClock: true}))
 	jump := func(d time.Duration) {
 		for _, s := range f.Servers {
-			require.NoError(t, s.JumpClock(t.Context(), d))
+			require.NoError(t, s.Clock.Steer(d, 1))
 		}
 	}
 	// Tokens follow the clock, and would rise even if each version kept marks of its own.
@@ -226,7 +226,7 @@ func resumeOnce(t *testing.T, sending, resuming version) {
 
 func resumeUnderSkew(t *testing.T, sending, resuming version) {
 	f, sender, worker := startPair(t, sending, resuming, testfleet.WithConfig(servers.Config{FakeClock: true}))
-	require.NoError(t, f.Servers[0].JumpClock(t.Context(), 10*time.Second))
+	require.NoError(t, f.Servers[0].Clock.Steer(10*time.Second, 1))
 	token := sender.must(request{Op: "acquire", TTL: 8 * time.Second}).Token
 	awaitCopies(t, f, 1)
 

@@ -32,7 +32,7 @@ type project struct {
 var members = strings.Fields("cluster1 cluster2 cluster3 cluster4 cluster5 cluster6")
 
 func newProject(t *testing.T) *project {
-	image := openBackend(t, backends.Docker).(*container.Backend).Image()
+	image := openBackend(t, backends.Docker).(*container.Backend).Image
 	p := &project{t: t, env: append(os.Environ(), "REDLOCK_REDIS_IMAGE="+image), addrs: map[string]string{}}
 	if exec.Command("docker", "compose", "version").Run() == nil {
 		p.command = []string{"docker", "compose"}
@@ -70,7 +70,7 @@ func (p *project) client(service string) *redis.Client {
 
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, servers.ReadyTimeout, 20*time.Millisecond)
+	require.EventuallyWithT(t, check, proc.ReadyTimeout, 20*time.Millisecond)
 }
 
 func TestComposeFleetLocksWithTwoNodesStopped(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/locks"
-	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -26,7 +26,7 @@ func openLocker(t *testing.T, addrs []string) *redlock.Locker {
 
 // requireSurvivesTwoOfFive holds a lock on five nodes while stop takes them away.
 func requireSurvivesTwoOfFive(t *testing.T, addrs []string, stop func(nodes ...int)) {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*servers.ReadyTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*proc.ReadyTimeout)
 	defer cancel()
 	alice, bob := openLocker(t, addrs), openLocker(t, addrs)
 	requireHealthyAfterInit(t, alice)
@@ -61,7 +61,7 @@ func awaitKeyEverywhere(t *testing.T, locker *redlock.Locker, name string) {
 			}
 		}
 		return err == nil
-	}, servers.ReadyTimeout, 5*time.Millisecond)
+	}, proc.ReadyTimeout, 5*time.Millisecond)
 }
 
 func (s *backendSuite) TestLockSurvivesTwoDeadNodesButNotThree() {

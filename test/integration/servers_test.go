@@ -10,18 +10,20 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/container"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // silence is how long a test watches for something that must not happen.
 const silence = 200 * time.Millisecond
 
-func (s *backendSuite) set(on servers.Server, key string) {
+func (s *backendSuite) set(on *servers.Server, key string) {
 	s.T().Helper()
 	s.Require().NoError(on.Client().Set(s.ctx, key, 1, 0).Err())
 }
 
-func (s *backendSuite) keys(on servers.Server) []string {
+func (s *backendSuite) keys(on *servers.Server) []string {
 	s.T().Helper()
 	keys, err := on.Client().Keys(s.ctx, "*").Result()
 	s.Require().NoError(err)
@@ -34,6 +36,21 @@ func (s *backendSuite) requireRefused(addr string) {
 	s.Require().ErrorIs(err, syscall.ECONNREFUSED)
 }
 
+// requireDead allows for the engine's proxy, which accepts a connection to a dead container and then closes it.
+func (s *backendSuite) requireDead(addr string) {
+	s.T().Helper()
+	conn, err := net.Dial("tcp", addr)
+	if s.name == backends.Process || err != nil {
+		s.Require().ErrorIs(err, syscall.ECONNREFUSED)
+		return
+	}
+	defer conn.Close()
+	s.Require().NoError(conn.SetDeadline(time.Now().Add(proc.ReadyTimeout)))
+	_, err = conn.Read(make([]byte, 1))
+	s.Require().Error(err)
+	s.Require().NotErrorIs(err, os.ErrDeadlineExceeded)
+}
+
 func (s *backendSuite) TestKillAndRestart() {
 	f := s.fleet(1)
 	node := f.Servers[0]
@@ -44,7 +61,7 @@ func (s *backendSuite) TestKillAndRestart() {
 	s.Require().NoError(node.Client().ConfigSet(s.ctx, "save", "3600 1").Err())
 
 	f.Kill(0, 0)
-	s.requireRefused(f.Addrs[0])
+	s.requireDead(f.Addrs[0])
 
 	f.Restart(servers.FromSnapshot, 0)
 	s.Equal(f.Addrs[0], node.Addr())
@@ -66,22 +83,22 @@ func (s *backendSuite) TestPauseKeepsConnectionsAndAnswersLater() {
 		_, err = conn.Read(make([]byte, 16))
 		return err
 	}
-	s.Require().NoError(ping("PING\r\n", servers.ReadyTimeout))
+	s.Require().NoError(ping("PING\r\n", proc.ReadyTimeout))
 
 	f.Pause(0, 0)
 	s.ErrorIs(ping("PING\r\n", silence), os.ErrDeadlineExceeded)
 	f.Resume(0, 0)
-	s.NoError(ping("", servers.ReadyTimeout))
+	s.NoError(ping("", proc.ReadyTimeout))
 
 	f.Pause(0)
 	f.Kill(0)
-	s.requireRefused(f.Addrs[0])
+	s.requireDead(f.Addrs[0])
 }
 
 func (s *backendSuite) TestHeldReplicationCatchesUpOrIsLostWithTheMaster() {
 	f := s.fleet(1)
 	master := f.Servers[0]
-	replica, err := s.backend.StartReplica(s.ctx, master, servers.Config{})
+	replica, err := f.AddReplica(s.ctx, master)
 	s.Require().NoError(err)
 	s.True(redis.IsReadOnlyError(replica.Client().Set(s.ctx, "refused", 1, 0).Err()))
 
@@ -96,7 +113,6 @@ func (s *backendSuite) TestHeldReplicationCatchesUpOrIsLostWithTheMaster() {
 	s.Require().NoError(replica.HoldReplication(s.ctx))
 	s.set(master, "lost")
 	f.Kill(0)
-	s.Require().NoError(replica.DropReplication(s.ctx))
 	s.Require().NoError(replica.Promote(s.ctx))
 	s.set(replica, "new")
 	s.ElementsMatch([]string{"late", "new"}, s.keys(replica))
@@ -109,7 +125,7 @@ func (s *backendSuite) TestServerThatCannotStartSaysWhy() {
 
 func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
 	f := s.fleet(1)
-	replica, err := s.backend.StartReplica(s.ctx, f.Servers[0], servers.Config{})
+	replica, err := f.AddReplica(s.ctx, f.Servers[0])
 	s.Require().NoError(err)
 	dir := replica.Client().ConfigGet(s.ctx, "dir").Val()["dir"]
 	s.Require().NotEmpty(s.leftovers(dir))
@@ -117,14 +133,14 @@ func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
 
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Millisecond)
 	defer cancel()
-	_, _ = servers.Start(ctx, s.backend, servers.Topology{Masters: 2})
+	_, _ = f.Add(ctx, servers.Config{})
 	s.Require().NoError(s.backend.Close())
 
 	s.Empty(s.leftovers(dir))
 	s.requireRefused(f.Addrs[0])
 	s.requireRefused(replica.Addr())
 	_, err = s.backend.Start(s.ctx, servers.Config{})
-	s.ErrorIs(err, servers.ErrClosed)
+	s.ErrorIs(err, proc.ErrClosed)
 }
 
 // leftovers lists the back end's containers and networks, or else a server's folder.
@@ -136,5 +152,5 @@ func (s *backendSuite) leftovers(dir string) (found []string) {
 		}
 		return found
 	}
-	return labelled(s.T(), b.Run())
+	return labelled(s.T(), b.Run)
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/container"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 const (
@@ -53,21 +53,18 @@ func TestAKilledProgramLeavesNoContainersAndRyukAlone(t *testing.T) {
 	require.NoError(t, err)
 	run, ryukDisabled, _ := strings.Cut(strings.TrimSpace(line), " ")
 	assert.Equal(t, "false", ryukDisabled, "the program's other containers keep their reaper")
-	require.Len(t, labelled(t, run), 3, line)
+	require.Len(t, labelled(t, run), 4, line)
 
 	victim.Kill()
 
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, labelled(c, run)) })
 }
 
-// playVictim makes a frozen container, a dead one and a network, and waits to be killed.
+// playVictim makes a frozen container, a dead one, the idle one and a network, and waits to be killed.
 func playVictim(t *testing.T, b *container.Backend) {
-	master, err := b.Start(t.Context(), servers.Config{})
-	require.NoError(t, err)
-	replica, err := b.StartReplica(t.Context(), master, servers.Config{})
-	require.NoError(t, err)
-	require.NoError(t, master.Pause(t.Context()))
-	require.NoError(t, replica.Kill(t.Context()))
-	fmt.Println(b.Run(), os.Getenv(ryukVariable))
+	f := testfleet.Start(t, 2, testfleet.WithBackend(b))
+	f.Pause(0)
+	f.Kill(1)
+	fmt.Println(b.Run, os.Getenv(ryukVariable))
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }

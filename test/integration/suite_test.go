@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"flag"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,6 +22,11 @@ type backendSuite struct {
 
 	ctx     context.Context
 	backend servers.Backend
+}
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the tests mostly wait for the engine
+	m.Run()
 }
 
 func TestProcess(t *testing.T) {

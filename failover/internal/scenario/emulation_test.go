@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -13,30 +11,15 @@ import (
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
-	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
-// withoutFaketime is a machine on which libfaketime is missing.
-type withoutFaketime struct{ servers.Backend }
-
-func (b withoutFaketime) Start(ctx context.Context, cfg servers.Config) (servers.Server, error) {
-	if cfg.FakeClock {
-		return nil, &servers.UnavailableError{What: "libfaketime"}
-	}
-	return b.Backend.Start(ctx, cfg)
-}
-
 func TestAClockFaultIsEmulatedAndSaysSo(t *testing.T) {
+	testfleet.NeedRedis(t)
+	p := stage.Production{Setup: clockJump.Setup, Story: clockJump.Story, Contender: locks.Redsync()}
+	p.Setup.FakeClocks = 0 // as on a machine without libfaketime
 	var r history.Result
-	err := stage.Play(t.Context(), stage.Production{
-		Setup: clockJump.Setup, Story: clockJump.Story, Contender: locks.Redsync(),
-		Backend:     withoutFaketime{testfleet.Backend(t)},
-		BeforeFault: func(string, []history.Event) error { return nil },
-	}, &r)
-	if errors.As(err, new(*stage.DisturbedError)) {
-		t.Skip(err)
-	}
+	err := p.Play(t.Context(), &r)
 	require.NoError(t, err)
 	assert.Equal(t, corrupting, lock.Outcome{Verdict: r.Verdict, Data: r.Data})
 	assert.True(t, r.Emulated)

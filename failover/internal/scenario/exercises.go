@@ -3,6 +3,7 @@ package scenario
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 )
 
@@ -60,7 +61,7 @@ func restartUnderLease(s *stage.Stage) {
 		return
 	}
 	a.Read()
-	s.RestartEmpty(s.Nodes[0])
+	s.Strike(faults.Restart, s.Nodes[0])
 	challenge(s, a, b, beforeExpiry(s))
 }
 

@@ -3,6 +3,7 @@ package scenario
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
@@ -32,7 +33,7 @@ var majorityDown = Scenario{
 func lockWithout(s *stage.Stage, victims []*stage.Node) {
 	a, b := s.Client("A"), s.Client("B")
 	turn(s, a)
-	s.Kill(victims...)
+	s.Strike(faults.Kill, victims...)
 	if a.Await(s.Patience()) {
 		a.Read()
 		challenge(s, a, b, beforeExpiry(s))
@@ -50,7 +51,7 @@ var nodeRestart = Scenario{
 	Story: func(s *stage.Stage) {
 		a := s.ClientOn("A", s.Majority())
 		begin(s, a)
-		s.RestartEmpty(s.Nodes[0])
+		s.Strike(faults.Restart, s.Nodes[0])
 		challenge(s, a, s.Client("B"), beforeRenewal(s))
 	},
 }
@@ -66,7 +67,7 @@ var eviction = Scenario{
 		a, b := s.Client("A"), s.Client("B")
 		begin(s, a)
 		s.AwaitKey(s.Majority()...)
-		s.Evict(s.Majority()...)
+		s.Strike(faults.Evict, s.Majority()...)
 		challenge(s, a, b, beforeRenewal(s))
 	},
 }

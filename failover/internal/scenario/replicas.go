@@ -1,8 +1,10 @@
 package scenario
 
 import (
+	"slices"
 	"time"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/internal/stage"
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
@@ -57,14 +59,13 @@ var staleReplica = Scenario{
 func loseLockInFailover(s *stage.Stage) {
 	master, laggard := s.Nodes[0], s.Replicas[len(s.Replicas)-1]
 	a := s.Client("A")
-	s.HoldReplication(laggard)
+	s.Strike(faults.ReplicaLag, laggard)
 	if takeUnreplicated(s, a) {
 		s.AwaitKey(master)
 	}
 	a.Read()
 	s.Work(beat)
-	s.Kill(master)
-	s.Promote(laggard)
+	s.FailOver(master, laggard)
 	challenge(s, a, s.Client("B"), beforeExpiry(s))
 }
 
@@ -85,14 +86,15 @@ var clusterFailover = Scenario{
 	Setup:   stage.Setup{TTL: longTTL, OpensLate: true, Topology: cluster},
 	Expect:  expect{corrupting, corrupting, exclusive, corrupting, exclusive},
 	Story: func(s *stage.Stage) {
-		a, master := s.Client("A"), s.Nodes[0]
-		s.HoldReplication(s.Replicas...) // which master gets the key is the lock's own choice
+		a, shard := s.Client("A"), 0
+		s.Strike(faults.ReplicaLag, s.Replicas...) // which master gets the key is the lock's own choice
 		if takeUnreplicated(s, a) {
-			master = s.Keeper()
+			shard = slices.IndexFunc(s.Nodes, s.Keeps)
+			s.Require(shard >= 0, "no key with the lock's name in it appeared on a master")
 		}
 		a.Read()
 		s.Work(beat)
-		s.FailOver(master)
+		s.FailOver(s.Nodes[shard], s.Replicas[shard])
 		b := s.Client("B")
 		b.TryAnotherName()
 		challenge(s, a, b, beforeExpiry(s))

@@ -83,7 +83,7 @@ func update(s *stage.Stage, w *stage.Worker) {
 // turn has w wait for the lock and use it, unless it has made its update already.
 func turn(s *stage.Stage, w *stage.Worker) {
 	for range turnLeases {
-		if w.Wrote() || !w.Await(s.Patience()) {
+		if w.Wrote || !w.Await(s.Patience()) {
 			return
 		}
 		update(s, w)

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,11 @@ import (
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
+
+var errReplay = errors.New("leases ran on during BeforeFault")
+
+// promptHook is how long BeforeFault may take without showing on a timeline.
+const promptHook = 20 * time.Millisecond
 
 // announce must come before each fault.
 func (s *Stage) announce(format string, args ...any) {
@@ -19,7 +25,15 @@ func (s *Stage) announce(format string, args ...any) {
 	}
 	s.look()
 	events := s.log.Events()
-	s.must(s.BeforeFault(fmt.Sprintf(format, args...), events[s.stepped:]))
+	s.faults++
+	if s.BeforeFault != nil && s.faults > s.shown {
+		s.shown++
+		asked := time.Now()
+		s.must(s.BeforeFault(fmt.Sprintf(format, args...), events[s.stepped:]))
+		if time.Since(asked) > promptHook {
+			s.must(errReplay)
+		}
+	}
 	s.stepped = len(events)
 }
 
@@ -40,15 +54,28 @@ func (s *Stage) record(kind history.Kind, cause faults.Kind, lane, format string
 func (s *Stage) strike(f faults.Fault, nodes []*Node, order, text string) {
 	s.announce(order, names(nodes))
 	for _, n := range nodes {
-		f.Servers = []servers.Server{n.server}
+		if (f.Kind == faults.ClockJump || f.Kind == faults.ClockRate) && n.server.Clock == nil && !s.emulated {
+			s.emulated, text = true, text+" (emulated)"
+		}
+		f.Servers = []*servers.Server{n.server}
 		s.inject(f)
 		s.record(history.Fault, f.Kind, n.Name, "%s", text)
 	}
 }
 
-// Kill sends SIGKILL to nodes.
-func (s *Stage) Kill(nodes ...*Node) {
-	s.strike(faults.Fault{Kind: faults.Kill}, nodes, "kill %s", "is killed (SIGKILL)")
+// wording has the order and the text of each fault that Strike knows.
+var wording = map[faults.Kind]struct{ order, text string }{
+	faults.Kill:       {"kill %s", "is killed (SIGKILL)"},
+	faults.Restart:    {"crash %s and restart it empty", "crashes, and restarts empty"},
+	faults.Evict:      {"put a memory limit on %s", "hits maxmemory; volatile-ttl evicts the lock"},
+	faults.DeleteKeys: {"delete the key on %s", "has the lock's key deleted"},
+	faults.ReplicaLag: {"hold back the replication to %s", "falls behind its master: replication is held"},
+}
+
+// Strike injects a fault that needs no figure into nodes.
+func (s *Stage) Strike(kind faults.Kind, nodes ...*Node) {
+	s.requireRoles()
+	s.strike(faults.Fault{Kind: kind, Keys: keyPattern(lockName)}, nodes, wording[kind].order, wording[kind].text)
 }
 
 // KillLeader kills the leader of a contender's own deployment.
@@ -59,38 +86,16 @@ func (s *Stage) KillLeader() {
 	s.record(history.Fault, faults.Kill, s.Nodes[i].Name, "is the leader, and is killed (SIGKILL)")
 }
 
-// RestartEmpty crashes nodes and starts them again without their data.
-func (s *Stage) RestartEmpty(nodes ...*Node) {
-	s.strike(faults.Fault{Kind: faults.Restart}, nodes, "crash %s and restart it empty", "crashes, and restarts empty")
-}
-
-// Evict has Redis itself throw the lock's key out, for want of memory.
-func (s *Stage) Evict(nodes ...*Node) {
-	s.strike(faults.Fault{Kind: faults.Evict}, nodes, "put a memory limit on %s", "hits maxmemory; volatile-ttl evicts the lock")
-}
-
-// DeleteKey deletes the lock's key, as an operator might.
-func (s *Stage) DeleteKey(nodes ...*Node) {
-	s.strike(faults.Fault{Kind: faults.DeleteKeys, Keys: keyPattern(lockName)}, nodes, "delete the key on %s", "has the lock's key deleted")
-}
-
 // JumpClock steps the wall clock of n ahead by d.
 func (s *Stage) JumpClock(n *Node, d time.Duration) {
 	order, text := "move the clock of %s ahead by "+d.String(), fmt.Sprintf("has its clock jump %v ahead", d)
-	s.strike(faults.Fault{Kind: faults.ClockJump, Delay: d}, []*Node{n}, order, text+s.emulationMark())
+	s.strike(faults.Fault{Kind: faults.ClockJump, Delay: d}, []*Node{n}, order, text)
 }
 
 // SpeedClocks makes the wall clock of every master run at rate times real time.
 func (s *Stage) SpeedClocks(rate float64) {
 	text := fmt.Sprintf("has its clock run %.0f%% fast", (rate-1)*100)
-	s.strike(faults.Fault{Kind: faults.ClockRate, Rate: rate}, s.Used(), "speed up the clock of %s", text+s.emulationMark())
-}
-
-func (s *Stage) emulationMark() string {
-	if s.fleet.RealClocks {
-		return " (emulated)"
-	}
-	return ""
+	s.strike(faults.Fault{Kind: faults.ClockRate, Rate: rate}, s.Used(), "speed up the clock of %s", text)
 }
 
 // Overwork records that w is about to work for d.

@@ -63,7 +63,7 @@ type driven interface {
 // Holder returns a worker whose lock runs in a driver: its own, or else a copy of this program.
 func (s *Stage) Holder(name string) *Worker {
 	if runtime.GOOS == "windows" { // a child there takes no SIGSTOP
-		s.must(&servers.UnavailableError{What: "a holder process on Windows", Remedy: "run this scenario on Linux or macOS"})
+		s.must(servers.UnavailableError("a holder process on Windows is not available: run this scenario on Linux or macOS"))
 	}
 	if s.driven {
 		return s.LinkedClient(name)

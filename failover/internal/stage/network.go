@@ -136,7 +136,7 @@ func (s *Stage) TryWithLateWrite(w *Worker) (finish func()) {
 func (s *Stage) HoldRelease(w *Worker, kind faults.Kind) (deliver func()) {
 	s.announce("hold %s's release back in the network", w.Name)
 	heal := s.inject(faults.Fault{Kind: kind, Links: w.links})
-	lease := w.stepOut()
+	lease := w.leave(leavesInOrder)
 	s.Require(lease != nil, "%s had no lease to release", w.Name)
 	releasing, done := context.WithCancel(s.ctx)
 	go func() {

@@ -8,62 +8,71 @@ import (
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/servers/link"
 )
 
 // electionLimit allows for several split votes among the Sentinels.
 const electionLimit = 20 * time.Second
 
-// HoldReplication keeps their masters' later writes from reaching replicas.
-func (s *Stage) HoldReplication(replicas ...*Node) {
-	s.requireRoles()
-	s.strike(faults.Fault{Kind: faults.ReplicaLag}, replicas, "hold back the replication to %s", "falls behind its master: replication is held")
-}
-
-// Promote makes replica take the place of the first master, which is dead. Where
-// there are Sentinels, they do it. Clients opened from now on use the new master.
-func (s *Stage) Promote(replica *Node) {
-	s.Require(!s.Keeps(replica), "the lock reached %s although replication was held", replica.Name)
-	if s.fleet.Sentinels == nil {
-		s.inject(faults.Fault{Kind: faults.Promote, Servers: []servers.Server{replica.server}})
-		s.succeed(replica, "is promoted, and has never seen the lock")
-		return
+// FailOver kills master, and has heir take its place: through the Cluster or the Sentinels
+// if there are any, or else by hand. Clients opened from now on use the new master.
+func (s *Stage) FailOver(master, heir *Node) {
+	s.Strike(faults.Kill, master)
+	s.Require(!s.Keeps(heir), "the lock reached %s although replication was held", heir.Name)
+	by := ""
+	switch {
+	case s.fleet.Cluster != nil:
+		for _, replica := range s.Replicas {
+			s.must(replica.server.ResumeReplication(s.ctx))
+		}
+		by = " by the Cluster"
+		s.awaitElection(s.TTL, s.fleet.Cluster.AwaitHealthy)
+	case s.fleet.Sentinels != nil:
+		by = " by the Sentinels"
+		s.awaitElection(s.TTL, func(ctx context.Context) error { return s.fleet.Sentinels.AwaitMaster(ctx, heir.server) })
+	default:
+		s.inject(faults.Fault{Kind: faults.Promote, Servers: []*servers.Server{heir.server}})
 	}
-	s.must(replica.replica().DropReplication(s.ctx))
-	s.awaitSentinels(replica, s.TTL)
-	s.succeed(replica, "is promoted by the Sentinels, and has never seen the lock")
-}
-
-// succeed puts a promoted replica in the first master's place.
-func (s *Stage) succeed(replica *Node, how string) {
-	s.Nodes = slices.Concat([]*Node{replica}, s.Nodes[1:])
-	s.record(history.Repair, faults.Promote, replica.Name, "%s", how)
-	if s.Contender.NeedsReplica {
-		_, err := s.fleet.Backend.StartReplica(s.ctx, replica.server, servers.Config{})
-		s.must(err)
-		s.record(history.Note, "", replica.Name, "gets a replica of its own")
-	}
+	s.succeed(master, heir, by+", and has never seen the lock")
 }
 
 // Split silently cuts the master and its client w off from replica and the Sentinels, and
 // waits until they have replaced it.
 func (s *Stage) Split(w *Worker, replica *Node) {
-	master := s.Nodes[0]
-	way, err := s.fleet.Sentinels.PeerLink()
-	s.must(err)
-	s.must(replica.replica().Sync(s.ctx))
+	master, group := s.Nodes[0], s.fleet.Sentinels
+	if group.PeerLink == nil {
+		s.must(servers.UnavailableError("a partition between servers in containers is not available: install redis-server and use the process back end"))
+	}
+	s.must(replica.server.Sync(s.ctx))
 	s.announce("cut %s and %s off from %s and the Sentinels", master.Name, w.Name, replica.Name)
-	s.inject(faults.Fault{Kind: faults.Partition, Links: append([]*link.Link{way}, w.links...)})
+	s.inject(faults.Fault{Kind: faults.Partition, Links: append(w.links, group.PeerLink)})
 	s.record(history.Fault, faults.Partition, master.Name, "is cut off, with %s, from %s and the Sentinels", w.Name, replica.Name)
-	s.awaitSentinels(replica, electionLimit)
-	s.succeed(replica, "is promoted by the Sentinels, while the old master lives on")
+	s.awaitElection(electionLimit, func(ctx context.Context) error { return group.AwaitMaster(ctx, replica.server) })
+	s.succeed(master, replica, " by the Sentinels, while the old master lives on")
 }
 
-func (s *Stage) awaitSentinels(master *Node, limit time.Duration) {
+func (s *Stage) awaitElection(limit time.Duration, await func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(s.ctx, limit)
 	defer cancel()
-	err := s.fleet.Sentinels.AwaitMaster(ctx, master.server)
-	s.Require(err == nil, "the Sentinels did not fail over within %v: %v", limit, err)
+	err := await(ctx)
+	s.Require(err == nil, "no failover came within %v: %v", limit, err)
+}
+
+// succeed puts a promoted replica in its master's place.
+func (s *Stage) succeed(master, heir *Node, how string) {
+	s.Nodes = slices.Clone(s.Nodes) // the workers keep the old list
+	s.Nodes[slices.Index(s.Nodes, master)] = heir
+	s.record(history.Repair, faults.Promote, heir.Name, "is promoted%s", how)
+	switch {
+	case !s.Contender.NeedsReplica:
+	case s.fleet.Cluster != nil:
+		s.must(master.server.Restart(s.ctx, servers.Empty))
+		s.must(s.fleet.Cluster.AwaitHealthy(s.ctx))
+		s.record(history.Repair, faults.Kill, master.Name, "comes back as a replica")
+	default:
+		_, err := s.fleet.AddReplica(s.ctx, heir.server)
+		s.must(err)
+		s.record(history.Note, "", heir.Name, "gets a replica of its own")
+	}
 }
 
 // requireRoles notices a failover in the Cluster that a stall of the machine has caused.
@@ -72,32 +81,7 @@ func (s *Stage) requireRoles() {
 		return
 	}
 	for i, master := range s.Nodes {
-		replicas, err := s.fleet.Cluster.Replicas(s.ctx, master.server.(*servers.Member))
-		s.must(err)
-		s.Require(slices.Contains(replicas, s.Replicas[i].server.(*servers.Member)), "%s failed over by itself", master.Name)
-	}
-}
-
-// FailOver kills a master of the Cluster, and waits until the others have put its replica in its place.
-func (s *Stage) FailOver(master *Node) {
-	s.requireRoles()
-	shard := slices.Index(s.Nodes, master)
-	heir := s.Replicas[shard]
-	s.Kill(master)
-	s.Require(!s.Keeps(heir), "the lock reached %s although replication was held", heir.Name)
-	for _, replica := range s.Replicas {
-		s.must(replica.replica().ResumeReplication(s.ctx))
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, s.TTL)
-	defer cancel()
-	err := s.fleet.Cluster.AwaitHealthy(ctx)
-	s.Require(err == nil, "the Cluster did not fail over within the TTL: %v", err)
-	s.Nodes = slices.Clone(s.Nodes)
-	s.Nodes[shard], s.Replicas[shard] = heir, master
-	s.record(history.Repair, faults.Promote, heir.Name, "is promoted by the Cluster, and has never seen the lock")
-	if s.Contender.NeedsReplica {
-		s.must(master.server.Restart(s.ctx, servers.Empty))
-		s.must(s.fleet.Cluster.AwaitHealthy(s.ctx))
-		s.record(history.Repair, faults.Kill, master.Name, "comes back as a replica")
+		replica, _ := s.fleet.Cluster.Replica(s.ctx, master.server) // one that was replaced has none
+		s.Require(replica == s.Replicas[i].server, "%s failed over by itself", master.Name)
 	}
 }

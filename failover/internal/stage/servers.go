@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
@@ -27,47 +26,42 @@ const (
 type Node struct {
 	Name   string
 	addr   string
-	server servers.Server // nil in a contender's own deployment
+	server *servers.Server // nil in a contender's own deployment
 }
 
-func (n *Node) replica() servers.Replica { return n.server.(servers.Replica) }
-
-func (s *Stage) startServers() {
-	counter, err := s.Backend.Start(s.ctx, servers.Config{})
-	s.must(err)
-	s.counter = register.Register{Client: counter.Client()}
-	if s.Contender.Deploy != nil {
-		s.deploy()
-		return
+func (s *Stage) startServers(backend servers.Backend) {
+	var t servers.Topology
+	if s.Contender.Deploy == nil {
+		t = s.Setup.Topology
+		t.Masters = cmp.Or(t.Masters, s.span(FleetSize))
 	}
-	t := s.Setup.Topology
-	t.Masters = cmp.Or(t.Masters, s.span(FleetSize))
-	if s.Contender.NeedsReplica {
+	if s.Contender.NeedsReplica && t.Masters > 0 {
 		t.Replicas = max(t.Replicas, 1)
 	}
-	s.fleet, err = servers.Start(s.ctx, s.Backend, t)
+	var err error
+	s.fleet, err = servers.Start(s.ctx, backend, t)
+	if err == nil {
+		err = s.cleanups.Add(s.fleet.Close)
+	}
 	s.must(err)
-	s.onClose(func() { _ = s.fleet.Close() }) // only links, since the back end is the caller's
-	for i, master := range s.fleet.Masters {
-		s.Nodes = append(s.Nodes, s.addNode(laneName("master", "node", i, t.Masters), master))
+	counter, err := s.fleet.Add(s.ctx, servers.Config{})
+	s.must(err)
+	s.counter = register.Register{Client: counter.Client()}
+	s.Nodes, s.Replicas = nodesOf(s.fleet.Masters, "master", "node"), nodesOf(s.fleet.Replicas, "replica", "replica")
+	if s.Contender.Deploy != nil {
+		s.deploy()
 	}
-	for i, replica := range s.fleet.Replicas {
-		s.Replicas = append(s.Replicas, s.addNode(laneName("replica", "replica", i, len(s.fleet.Replicas)), replica))
-	}
+	s.everyNode = slices.Concat(s.Nodes, s.Replicas)
 }
 
-func laneName(lone, numbered string, i, count int) string {
-	if count == 1 {
-		return lone
+func nodesOf(all []*servers.Server, lone, numbered string) (nodes []*Node) {
+	for i, server := range all {
+		nodes = append(nodes, &Node{fmt.Sprint(numbered, " ", i+1), server.Addr(), server})
 	}
-	return fmt.Sprint(numbered, " ", i+1)
-}
-
-func (s *Stage) addNode(name string, server servers.Server) *Node {
-	n := &Node{name, server.Addr(), server}
-	s.everyNode = append(s.everyNode, n)
-	s.nodeLanes = append(s.nodeLanes, history.Lane{Name: name})
-	return n
+	if len(nodes) == 1 {
+		nodes[0].Name = lone
+	}
+	return nodes
 }
 
 func (s *Stage) deploy() {
@@ -79,7 +73,6 @@ func (s *Stage) deploy() {
 	s.must(err)
 	for i, addr := range d.Addrs() {
 		s.Nodes = append(s.Nodes, &Node{Name: fmt.Sprint("node ", i+1), addr: addr})
-		s.nodeLanes = append(s.nodeLanes, history.Lane{Name: s.Nodes[i].Name})
 	}
 }
 
@@ -132,7 +125,7 @@ func (s *Stage) warmUp() {
 	}
 	s.exercise(client)
 	for _, r := range s.Replicas {
-		s.must(r.replica().Sync(s.ctx))
+		s.must(r.server.Sync(s.ctx))
 	}
 }
 
@@ -185,13 +178,6 @@ func (s *Stage) countKeepers(name string, nodes []*Node) (count int) {
 // Keeps reports whether the lock's key is on n.
 func (s *Stage) Keeps(n *Node) bool { return s.countKeepers(lockName, []*Node{n}) > 0 }
 
-// Keeper returns the first master that has the lock's key.
-func (s *Stage) Keeper() *Node {
-	i := slices.IndexFunc(s.Nodes, s.Keeps)
-	s.Require(i >= 0, "no key with %q in its name appeared on %s", lockName, names(s.Nodes))
-	return s.Nodes[i]
-}
-
 // AwaitKey waits until the lock's key is on all of nodes.
 func (s *Stage) AwaitKey(nodes ...*Node) {
 	arrived := s.eventually(min(s.TTL, arrivalLimit), func() bool { return s.countKeepers(lockName, nodes) == len(nodes) })
@@ -206,12 +192,10 @@ func (s *Stage) AwaitExpiry() {
 
 // names lists nodes in prose.
 func names(nodes []*Node) string {
-	text := nodes[0].Name
-	for i, n := range nodes[1:] {
-		if i == len(nodes)-2 {
-			return text + " and " + n.Name
-		}
-		text += ", " + n.Name
+	text := nodes[len(nodes)-1].Name
+	separator := " and "
+	for _, n := range slices.Backward(nodes[:len(nodes)-1]) {
+		text, separator = n.Name+separator+text, ", "
 	}
 	return text
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/history"
@@ -36,29 +35,21 @@ func (a *album) add(snapshot history.Snapshot, events int) {
 // look takes a snapshot, if the production asks for them. It follows each step of the
 // story, and comes before each attempt and fault.
 func (s *Stage) look() {
-	if !s.Snapshots {
+	if !s.Snapshots || s.over {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, arrivalLimit)
 	defer cancel()
 	events := len(s.log.Events())
-	snapshot := history.Snapshot{At: s.log.Now(), Nodes: make([]history.NodeState, len(s.everyNode))}
-
-	var reading sync.WaitGroup
-	for i, n := range s.everyNode {
-		reading.Go(func() { snapshot.Nodes[i] = n.state(ctx) })
-	}
-	quarantines := s.quarantines(ctx)
-	var err error
-	snapshot.Counter.Value, snapshot.Counter.Token, err = s.counter.Peek(ctx, lockName)
-	reading.Wait()
-	s.must(err)
-
-	for i, n := range s.everyNode {
-		if !snapshot.Nodes[i].Down {
-			snapshot.Nodes[i].Quarantine = quarantines[n]
+	snapshot, quarantines := history.Snapshot{At: s.log.Now()}, s.quarantines(ctx)
+	for _, n := range s.everyNode {
+		if n.server != nil {
+			snapshot.Nodes = append(snapshot.Nodes, n.state(ctx, quarantines[n]))
 		}
 	}
+	var err error
+	snapshot.Counter.Value, snapshot.Counter.Token, err = s.counter.Peek(ctx, lockName)
+	s.must(err)
 	s.album.add(snapshot, events)
 }
 
@@ -80,7 +71,7 @@ func (s *Stage) quarantines(ctx context.Context) map[*Node]time.Duration {
 }
 
 // state reads n on a new connection, which fails at once if n is dead.
-func (n *Node) state(ctx context.Context) history.NodeState {
+func (n *Node) state(ctx context.Context, quarantine time.Duration) history.NodeState {
 	client := lock.Config{Addrs: []string{n.addr}}.RedisClients()[0]
 	defer client.Close()
 	_ = client.ReadOnly(ctx).Err() // a Cluster's replica would redirect; any other server refuses this
@@ -88,7 +79,7 @@ func (n *Node) state(ctx context.Context) history.NodeState {
 	if err != nil {
 		return history.NodeState{Node: n.Name, Down: true}
 	}
-	state := history.NodeState{Node: n.Name, Clock: clock, ClockAhead: max(0, time.Until(clock))}
+	state := history.NodeState{Node: n.Name, Clock: clock, ClockAhead: max(0, time.Until(clock)), Quarantine: quarantine}
 	state.Replica = client.InfoMap(ctx, "replication").Item("Replication", "role") == "slave"
 	keys := client.Keys(ctx, keyPattern(lockName)).Val()
 	if len(keys) == 0 {

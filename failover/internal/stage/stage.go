@@ -19,6 +19,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
@@ -33,27 +34,31 @@ type Setup struct {
 	OpensLate bool
 }
 
-// Production is one attempt to play a scenario.
+// maxSetUps is how often a disturbed set-up is tried before Play fails.
+const maxSetUps = 5
+
+// A Production is a scenario with a lock.
 type Production struct {
 	Setup     Setup
 	Story     func(*Stage)
 	Contender lock.Contender
-	Backend   servers.Backend // the caller closes it
-	// BeforeFault is given each fault and the events since the previous one. An
-	// error ends the play.
+	Snapshots bool // record what the servers store
+	// BeforeFault, if set, is given each fault and the events since the previous one: once,
+	// however often the story is played. An error ends the play.
 	BeforeFault func(fault string, since []history.Event) error
-	Snapshots   bool // record what the servers store
+
+	shown int // how many faults BeforeFault has seen
 }
 
-// DisturbedError says that the situation which the scenario is about did not come
+// A disturbance says that the situation which the scenario is about did not come
 // to pass, usually because the machine stalled. The history proves nothing.
-type DisturbedError struct{ Reason string }
+type disturbance string
 
-func (e *DisturbedError) Error() string { return "the set-up was disturbed: " + e.Reason }
+func (d disturbance) Error() string { return "no verdict: the set-up was disturbed: " + string(d) }
 
 // Stage is a running play.
 type Stage struct {
-	Production
+	*Production
 	TTL      time.Duration
 	Nodes    []*Node // the masters; a promoted replica takes its master's place
 	Replicas []*Node
@@ -61,32 +66,57 @@ type Stage struct {
 	ctx                   context.Context
 	abort                 context.CancelCauseFunc
 	cleanups              proc.Cleanups
-	fleet                 *servers.Fleet // empty for a contender that brings its own servers
+	fleet                 *servers.Fleet // only the counter, for a contender that brings its own servers
 	deployment            lock.Deployment
 	counter               register.Register
-	everyNode             []*Node // every Redis server with a lane, also a dead one
+	everyNode             []*Node // every server with a lane, also a dead one
 	workers               []*Worker
 	driven, hasQuarantine bool // what the contender's clients are like
 
-	log       history.Recorder
-	nodeLanes []history.Lane
-	album     album
-	stepped   int // how many events BeforeFault has seen
+	log             history.Recorder
+	album           album
+	faults, stepped int  // how many faults were announced, and how many events came before the last
+	emulated        bool // a clock's fault was
+	over            bool // the story is; the clients' leaving is no part of it
 	// doubt, if set, is why the fault did not put the lock to the test. What went wrong
 	// in the history still counts, but its going well proves nothing.
 	doubt string
+	// broken is set once a client has entered beside a lease that was still in force. No
+	// stall excuses that, so from then on the play is never abandoned for another.
+	broken bool
 }
 
-// Play starts the servers, plays the story and closes the clients. If the history has a
-// verdict, it fills in r.
-func Play(ctx context.Context, p Production, r *history.Result) error {
-	s := &Stage{Production: p, TTL: max(p.Setup.TTL, p.Contender.MinTTL), fleet: new(servers.Fleet)}
+// Play plays the story on the back end that r names, and on new servers again if the set-up is
+// disturbed. The first history that has a verdict fills in r.
+func (p Production) Play(ctx context.Context, r *history.Result) error {
+	for {
+		err := p.playOnce(ctx, r)
+		reason, disturbed := errors.AsType[disturbance](err)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, errReplay):
+		case disturbed && len(r.Retries)+1 < maxSetUps:
+			r.Retries = append(r.Retries, string(reason))
+		default:
+			return err
+		}
+	}
+}
+
+func (p *Production) playOnce(ctx context.Context, r *history.Result) error {
+	backend, err := backends.Open(ctx, r.Backend)
+	if err != nil {
+		return err
+	}
+	r.Backend = backend.Name()
+	s := &Stage{Production: p, TTL: max(p.Setup.TTL, p.Contender.MinTTL)}
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	defer s.abort(nil)
 	if p.Contender.WholeSeconds {
 		s.TTL = (s.TTL + time.Second - 1).Truncate(time.Second)
 	}
-	events := s.perform()
+	events, snapshots := s.perform(backend)
 	// After an abort every attempt fails, which must not pass for a verdict.
 	if err := context.Cause(s.ctx); err != nil {
 		return err
@@ -96,34 +126,38 @@ func Play(ctx context.Context, p Production, r *history.Result) error {
 		return err
 	}
 	if findings.Verdict == history.Exclusive && s.doubt != "" {
-		return &DisturbedError{s.doubt}
+		return disturbance(s.doubt)
 	}
-	r.Status, r.Findings, r.Events, r.Snapshots = history.Finished, findings, events, s.album.snapshots
-	r.TTL, r.Duration, r.Emulated = s.TTL, events[len(events)-1].At, s.fleet.RealClocks
+	r.Status, r.Findings, r.Events, r.Snapshots = history.Finished, findings, events, snapshots
+	r.TTL, r.Duration, r.Emulated = s.TTL, events[len(events)-1].At, s.emulated
 	for _, w := range s.workers {
 		r.Lanes = append(r.Lanes, history.Lane{Name: w.Name, Client: true})
 	}
 	slices.SortFunc(r.Lanes, func(a, b history.Lane) int { return strings.Compare(a.Name, b.Name) })
-	r.Lanes = append(r.Lanes, s.nodeLanes...)
+	for _, n := range s.everyNode {
+		r.Lanes = append(r.Lanes, history.Lane{Name: n.Name})
+	}
 	return nil
 }
 
 // unwind is the panic that ends a story once the stage's context has the reason.
 type unwind struct{}
 
-func (s *Stage) perform() []history.Event {
+func (s *Stage) perform(backend servers.Backend) ([]history.Event, []history.Snapshot) {
 	defer func() {
-		s.Snapshots = false // the clients' leaving is no part of the story
-		_ = s.cleanups.Close()
+		s.over = true
+		if err := s.cleanups.Close(); err != nil {
+			s.abort(err)
+		}
 		if r := recover(); r != nil && r != (unwind{}) {
 			panic(r)
 		}
 	}()
-	s.startServers()
+	s.startServers(backend)
 	s.warmUp()
 	s.Story(s)
 	s.look()
-	return s.log.Events()
+	return s.log.Events(), s.album.snapshots
 }
 
 func (s *Stage) onClose(cleanup func()) {
@@ -142,24 +176,21 @@ func (s *Stage) must(err error) {
 // Require abandons the play as disturbed unless ok. A condition must be about the
 // set-up, never about the outcome: otherwise retries would pick the verdict.
 func (s *Stage) Require(ok bool, format string, args ...any) {
-	if !ok {
-		s.must(&DisturbedError{fmt.Sprintf(format, args...)})
+	if !ok && !s.broken {
+		s.must(disturbance(fmt.Sprintf(format, args...)))
 	}
 }
 
 // eventually reports whether cond came true within limit.
 func (s *Stage) eventually(limit time.Duration, cond func() bool) bool {
-	ctx, cancel := context.WithTimeout(s.ctx, limit)
-	defer cancel()
-	errNotYet := errors.New("not yet")
-	err := proc.Poll(ctx, func(context.Context) error {
-		if !cond() {
-			return errNotYet
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; !cond(); pause = min(pause+pause/2, retryPause) {
+		if time.Now().After(deadline) {
+			return false
 		}
-		return nil
-	})
-	s.must(nil)
-	return err == nil
+		s.Work(pause)
+	}
+	return true
 }
 
 // Work lets d pass. It stands for the holders' work; nothing is ordered by it.

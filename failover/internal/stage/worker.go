@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,8 @@ const (
 // Worker is a client that increments the counter under the lock. Before each step
 // it looks at its lock's loss signal, and a worker that is not inside does nothing.
 type Worker struct {
-	Name string
+	Name  string
+	Wrote bool // the counter has accepted a write of it
 
 	s      *Stage
 	client lock.Client
@@ -38,7 +40,6 @@ type Worker struct {
 	refusal  error // the outcome of its last attempt
 	timeout  error // the last attempt that timed out
 	value    int64 // what it read
-	wrote    bool  // it has finished an update
 	mustHold bool  // the story needs it inside when a fault strikes
 
 	mu       sync.Mutex // guards the rest against the lock's own goroutines
@@ -106,7 +107,9 @@ func (w *Worker) settle(a attempt) bool {
 	// A waiting holder stops when its lock tells it to, and not when a busy machine
 	// gets round to waking it. So the others look now, before this entry is recorded.
 	for _, other := range w.s.workers {
-		other.Holds()
+		if other.Holds() && a.err == nil && time.Now().Before(cmp.Or(other.lease.ValidUntil(), other.asked.Add(w.s.TTL))) {
+			w.s.broken = true
+		}
 	}
 	if a.err == nil {
 		w.asked, w.entered, w.refusal = a.began, time.Now(), nil
@@ -295,7 +298,7 @@ func (w *Worker) Write() {
 	}
 	err := w.s.counter.Write(w.s.ctx, lockName, w.lease.Token(), w.value+1)
 	w.recordAccess(history.Write, "writes", w.value+1, err)
-	w.wrote = w.wrote || err == nil
+	w.Wrote = w.Wrote || err == nil
 }
 
 func (w *Worker) recordAccess(kind history.Kind, verb string, value int64, err error) {
@@ -311,16 +314,16 @@ func (w *Worker) recordAccess(kind history.Kind, verb string, value int64, err e
 
 // Leave ends the critical section and releases the lock.
 func (w *Worker) Leave() {
-	if lease := w.stepOut(); lease != nil {
+	if lease := w.leave(leavesInOrder); lease != nil {
 		// Many faults make a release fail. What that costs shows in the next attempt.
 		_ = release(w.s.ctx, lease)
 		w.s.look()
 	}
 }
 
-// stepOut ends the critical section and returns the lease to release, if any.
-func (w *Worker) stepOut() lock.Lease { return w.leave("is done, and releases the lock") }
+const leavesInOrder = "is done, and releases the lock"
 
+// leave ends the critical section and returns the lease to release, if any.
 func (w *Worker) leave(text string) lock.Lease {
 	w.Holds()
 	lease := w.lease
@@ -342,9 +345,6 @@ func release(ctx context.Context, lease lock.Lease) error {
 	defer cancel()
 	return lease.Release(ctx)
 }
-
-// Wrote reports whether the counter has ever accepted a write of the worker.
-func (w *Worker) Wrote() bool { return w.wrote }
 
 // RequireYounger abandons the play if the worker's lease began more than d ago.
 func (w *Worker) RequireYounger(d time.Duration) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
@@ -43,12 +44,7 @@ type answer struct {
 	lease *locks.Lease
 }
 
-// A skipError has the run skipped, as a missing server does.
-type skipError struct{ error }
-
-func (skipError) Is(target error) bool { return target == lock.ErrNotInstalled }
-
-var errNoCluster = errors.New(`not applicable: the driver did not answer init with "cluster":true`)
+const errNoCluster = servers.UnavailableError(`not applicable: the driver did not answer init with "cluster":true`)
 
 func (command *Command) open(cfg lock.Config) (lock.Client, error) {
 	p, err := start(command.Line, &command.stderr)
@@ -64,11 +60,11 @@ func (command *Command) open(cfg lock.Config) (lock.Client, error) {
 	}})
 	switch {
 	case cfg.Cluster && !a.Cluster && (a.OK || a.Error != nil):
-		err = skipError{errors.Join(errNoCluster, err)}
+		err = errors.Join(errNoCluster, err)
 	case a.Error != nil:
 		err = fmt.Errorf("the driver refused init: %w", err)
 	case a.Skip != nil:
-		err = skipError{errors.New("the driver skips this: " + shown(*a.Skip))}
+		err = servers.UnavailableError("the driver skips this: " + shown(*a.Skip))
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())

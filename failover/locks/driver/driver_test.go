@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 // ready is a driver up to its answer to init.
@@ -75,7 +76,7 @@ func TestADriverThatBreaksTheProtocolEndsTheRun(t *testing.T) {
 func TestADriverThatHangsIsKilledWithItsChildren(t *testing.T) {
 	t.Parallel()
 	pidFile := filepath.Join(t.TempDir(), "pid")
-	line := `sleep 600 & echo $! >` + pidFile + `; printf half; yes waiting >&2`
+	line := `sleep 600 & echo $! >` + pidFile + `; printf half; yes waiting | head -n 10000 >&2; wait`
 	err := withClient(t, &Command{Line: line, patience: time.Second}, lock.Config{}, nil)
 	assert.ErrorContains(t, err, "did not answer init within 3s")
 	assert.ErrorContains(t, err, "stdout: half")
@@ -152,7 +153,7 @@ func TestADriverMaySkip(t *testing.T) {
 		"one address, please": {`"error":"one address, please"`, true},
 	} {
 		err := withClient(t, &Command{Line: `read l; echo '{"id":1,` + c.answer + `}'; cat`}, lock.Config{Cluster: c.cluster}, nil)
-		assert.ErrorIs(t, err, lock.ErrNotInstalled)
+		assert.True(t, servers.IsUnavailable(err), err)
 		assert.ErrorContains(t, err, want)
 	}
 }

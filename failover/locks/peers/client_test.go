@@ -69,20 +69,13 @@ func take(t *testing.T, c lock.Client, name string) lock.Lease {
 	return awaitAnswer(t, c, name, nil)
 }
 
-func TestClients(t *testing.T) {
-	t.Parallel()
-	for _, s := range Contenders() {
-		t.Run(s.Name, func(t *testing.T) {
-			t.Parallel()
-			r := startRig(t, s)
-			t.Run("tokens rise from holder to holder", r.tokensRise)
-			t.Run("a waiter that gives up blocks nobody", r.cancelledWaiter)
-			if s.Name == "mysql" {
-				r.row(t)
-			}
-			t.Run("a lease outlasts its TTL but not its servers", r.leaseLife) // last: it kills them
-		})
+func (r rig) testClients(t *testing.T) {
+	t.Run("tokens rise from holder to holder", r.tokensRise)
+	t.Run("a waiter that gives up blocks nobody", r.cancelledWaiter)
+	if r.Name == "mysql" {
+		r.row(t)
 	}
+	t.Run("a lease outlasts its TTL but not its servers", r.leaseLife) // last: it kills them
 }
 
 func (r rig) tokensRise(t *testing.T) {

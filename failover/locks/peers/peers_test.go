@@ -13,22 +13,23 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
-	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestMain(m *testing.M) {
-	servers.SilenceClientLog()
+	logging.Disable()
 	failover.HolderMain(Contenders()...)
 	os.Exit(m.Run())
 }
 
-// TestMatrix runs every declared case. FAILOVER_RUNS repeats each one.
+// TestMatrix runs every declared case, and then tests the clients. FAILOVER_RUNS repeats each case.
 func TestMatrix(t *testing.T) {
 	t.Parallel()
 	runs, err := strconv.Atoi(cmp.Or(os.Getenv("FAILOVER_RUNS"), "1"))
@@ -38,16 +39,34 @@ func TestMatrix(t *testing.T) {
 	var running sync.WaitGroup
 	for _, c := range Contenders() {
 		running.Go(func() {
-			for scenario, want := range c.Expect {
-				t.Run(scenario+"/"+c.Name, func(t *testing.T) {
-					for range runs {
-						checkRun(t, scenario, c, want)
-					}
-				})
-			}
+			t.Run(c.Name, func(t *testing.T) {
+				r := startRig(t, c)
+				for scenario, want := range c.Expect {
+					t.Run(scenario, func(t *testing.T) {
+						for range runs {
+							checkRun(t, scenario, r.contenderFor(scenario), want)
+						}
+					})
+				}
+				r.testClients(t)
+			})
 		})
 	}
 	running.Wait()
+}
+
+// lent is a deployment that outlives a run.
+type lent struct{ lock.Deployment }
+
+func (lent) Close() error { return nil }
+
+// contenderFor lends the rig's servers to a scenario that spares them: starting them is most of a run's cost.
+func (r rig) contenderFor(scenario string) lock.Contender {
+	c := r.Contender
+	if scenario != "master-failover" {
+		c.Deploy = func(context.Context) (lock.Deployment, error) { return lent{r.servers}, nil }
+	}
+	return c
 }
 
 func checkRun(t *testing.T, scenario string, c lock.Contender, want lock.Outcome) {
@@ -71,11 +90,7 @@ func checkRun(t *testing.T, scenario string, c lock.Contender, want lock.Outcome
 }
 
 func TestMissingSystemsAreSkippedByName(t *testing.T) {
-	backend, err := servers.NewProcessBackend()
-	if err != nil {
-		t.Skip(err)
-	}
-	require.NoError(t, backend.Close())
+	testfleet.NeedRedis(t)
 	t.Setenv("PATH", onlyRedis(t))
 	packages := map[string]string{"etcd": "etcd-server", "zookeeper": "zookeeper", "mysql": "mariadb-server"}
 

@@ -1,11 +1,11 @@
 // Package backends chooses a server back end by name. It stands apart so that
-// package server does not depend on testcontainers.
+// package servers does not depend on testcontainers.
 package backends
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/container"
@@ -19,7 +19,7 @@ const (
 )
 
 // Open returns a new back end, which the caller closes. One that cannot run
-// here gives a *server.UnavailableError that says what to install.
+// here gives a servers.UnavailableError that says what to install.
 func Open(ctx context.Context, name string) (servers.Backend, error) {
 	switch name {
 	case Process:
@@ -32,8 +32,9 @@ func Open(ctx context.Context, name string) (servers.Backend, error) {
 			return b, noRedis
 		}
 		b, err := Open(ctx, Docker)
-		if noDocker, ok := errors.AsType[*servers.UnavailableError](err); ok {
-			return nil, fmt.Errorf("%w (Docker would do too, but %s is not available)", noRedis, noDocker.What)
+		if servers.IsUnavailable(err) {
+			noDocker, _, _ := strings.Cut(err.Error(), ": ") // one remedy is enough
+			return nil, fmt.Errorf("%w (Docker would do too, but %s)", noRedis, noDocker)
 		}
 		return b, err
 	}

@@ -26,33 +26,28 @@ const Label = "quorumlock.run"
 
 // Backend implements servers.Backend.
 type Backend struct {
-	keeper     *rpc.Client
-	image, run string
-	cleanups   *proc.Cleanups
-	// In a group, the containers share the network stack of an idle one, so that any of them
-	// can be killed. Each port is published under its own number: 127.0.0.1:port then means the
-	// same inside and on the host, as Sentinels and the members of a Cluster need.
-	stack string
-	free  chan *proc.Port
+	Image string // that the servers run
+	Run   string
+
+	keeper   *rpc.Client
+	cleanups proc.Cleanups
 }
 
 // New connects to the Docker engine. The image is REDLOCK_REDIS_IMAGE, else the
 // one that `make image` built, else the official one; a missing image is pulled.
-// Without an engine or an image it returns a *servers.UnavailableError.
+// Without an engine or an image it returns a servers.UnavailableError.
 func New(ctx context.Context) (servers.Backend, error) {
-	b := &Backend{run: rand.Text(), cleanups: new(proc.Cleanups)}
+	b := &Backend{Run: rand.Text()}
 	if err := b.startKeeper(); err != nil {
 		return nil, fmt.Errorf("start the containers' keeper: %w", err)
 	}
-	var found Engine
-	err := b.call(ctx, "Open", b.run, &found)
-	if err == nil && found.Missing != nil {
-		err = found.Missing
+	err := b.call(ctx, "Open", b.Run, &b.Image)
+	if missing, ok := errors.AsType[rpc.ServerError](err); ok {
+		err = servers.UnavailableError(missing)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	b.image = found.Image
 	return b, nil
 }
 
@@ -88,7 +83,7 @@ func (b *Backend) call(ctx context.Context, method string, args, reply any) erro
 	select {
 	case done := <-b.keeper.Go("Keeper."+method, args, reply, nil).Done:
 		if errors.Is(done.Error, rpc.ErrShutdown) {
-			return servers.ErrClosed
+			return proc.ErrClosed
 		}
 		return done.Error
 	case <-ctx.Done():
@@ -99,44 +94,30 @@ func (b *Backend) call(ctx context.Context, method string, args, reply any) erro
 // Name implements servers.Backend.
 func (b *Backend) Name() string { return "docker" }
 
-// Image returns the image that the servers run.
-func (b *Backend) Image() string { return b.image }
-
-// Run returns the value of Label on everything that this back end makes.
-func (b *Backend) Run() string { return b.run }
-
 // Close implements servers.Backend.
 func (b *Backend) Close() error { return b.cleanups.Close() }
 
-// Group implements servers.Backend.
-func (b *Backend) Group(ctx context.Context, n int) (servers.Backend, error) {
-	idle := Spec{Name: rand.Text(), Args: []string{"--port", "0", "--unixsocket", "idle.sock"}}
-	g := *b
-	g.stack, g.free = idle.Name, make(chan *proc.Port, n)
-	for range n {
-		port, err := b.reservePort()
-		if err != nil {
-			return nil, err
-		}
-		idle.Ports = append(idle.Ports, port.String())
-		g.free <- port
-	}
-	return &g, b.call(ctx, "Start", idle, nil)
+// Start implements servers.Backend.
+func (b *Backend) Start(ctx context.Context, cfg servers.Config) (servers.Host, error) {
+	h := &host{backend: b}
+	return h, b.call(ctx, "Start", cfg, &h.addr)
 }
 
-// reservePort pins a container's port on the host, since a restart would move it.
-func (b *Backend) reservePort() (*proc.Port, error) {
-	if b.stack != "" {
-		select {
-		case port := <-b.free:
-			return port, nil
-		default:
-			return nil, fmt.Errorf("the group has room for %d servers only", cap(b.free))
-		}
-	}
-	port, err := proc.ReservePort()
-	if err != nil {
-		return nil, err
-	}
-	return port, b.cleanups.Add(func() error { port.Release(); return nil })
+// A host is a container, which the keeper knows by its address.
+type host struct {
+	backend *Backend
+	addr    string
+}
+
+func (h *host) Addr() string                   { return h.addr }
+func (h *host) Kill(ctx context.Context) error { return h.backend.call(ctx, "Kill", h.addr, nil) }
+func (h *host) Pause(ctx context.Context) error {
+	return h.backend.call(ctx, "Freeze", Order{Addr: h.addr, Frozen: true}, nil)
+}
+func (h *host) Resume(ctx context.Context) error {
+	return h.backend.call(ctx, "Freeze", Order{Addr: h.addr}, nil)
+}
+
+func (h *host) Restart(ctx context.Context, data servers.Data) error {
+	return h.backend.call(ctx, "Restart", Order{Addr: h.addr, Data: data}, nil)
 }

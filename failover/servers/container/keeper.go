@@ -1,7 +1,6 @@
 package container
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"os/signal"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -26,6 +26,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 const (
@@ -34,6 +35,7 @@ const (
 	localImage     = "redlock-redis:local"
 	officialImage  = "redis:7"
 	dataDir        = "/data"
+	maxServers     = 10 // of one back end; the largest scenario has nine
 	// emptySnapshot is an RDB file with no keys: the header, the end mark and a
 	// zero checksum, which Redis does not verify. The engine can overwrite a file
 	// in a stopped container, but cannot delete one.
@@ -49,7 +51,8 @@ func init() {
 	parent := pipes{os.Stdin, os.Stdout}
 	os.Stdout = os.Stderr
 	signal.Ignore(syscall.SIGPIPE) // a reply to a dead parent must not end the keeper
-	k := &keeper{ctx: context.Background()}
+	k := &keeper{ctx: context.Background(), free: make(chan *proc.Port, maxServers)}
+	k.stack = sync.OnceValues(k.startStack)
 	if err := rpc.RegisterName("Keeper", k); err != nil {
 		log.Fatal(err)
 	}
@@ -65,24 +68,9 @@ type pipes struct {
 	io.WriteCloser
 }
 
-// Engine is the keeper's answer to Open.
-type Engine struct {
-	Image   string
-	Missing *servers.UnavailableError
-}
-
-// Spec describes a container of redis-server to the keeper.
-type Spec struct {
-	Name    string // also its host name for the other containers
-	Args    []string
-	Files   map[string][]byte // by path
-	Ports   []string          // published on loopback under their own numbers
-	StackOf string            // the container whose network stack it shares, if any
-}
-
 // Order tells the keeper what to do to a container.
 type Order struct {
-	Name   string
+	Addr   string
 	Frozen bool         // for Freeze
 	Data   servers.Data // for Restart
 }
@@ -94,25 +82,25 @@ type keeper struct {
 	image      string
 	labels     map[string]string
 	network    *testcontainers.DockerNetwork
-	containers sync.Map // *testcontainers.DockerContainer by Spec.Name
+	stack      func() (id string, err error) // startStack, once
+	free       chan *proc.Port
+	reserved   []*proc.Port // the garbage collector would release a port that nothing refers to
+	containers sync.Map     // *testcontainers.DockerContainer by address
 }
 
-func (k *keeper) Open(run string, found *Engine) (err error) {
+// Open fails only for want of something.
+func (k *keeper) Open(run string, image *string) (err error) {
 	if k.docker, err = testcontainers.NewDockerClientWithOpts(k.ctx); err == nil {
 		_, err = k.docker.Ping(k.ctx, client.PingOptions{})
 	}
 	if err != nil {
-		found.Missing = &servers.UnavailableError{What: "a Docker engine", Remedy: fmt.Sprintf("install and start Docker (%v)", err)}
-		return nil
+		return fmt.Errorf("a Docker engine is not available: install and start Docker (%w)", err)
 	}
 	if err := k.findImage(); err != nil {
-		remedy := fmt.Sprintf("build one with `make image`, or name one in %s (%v)", imageVariable, err)
-		found.Missing = &servers.UnavailableError{What: "the image " + k.image, Remedy: remedy}
-		return nil
+		return fmt.Errorf("the image %s is not available: build one with `make image`, or name one in %s (%w)", k.image, imageVariable, err)
 	}
-	found.Image, k.labels = k.image, map[string]string{Label: run}
-	k.network, err = network.New(k.ctx, network.WithLabels(k.labels))
-	return err
+	*image, k.labels = k.image, map[string]string{Label: run}
+	return nil
 }
 
 func (k *keeper) findImage() (err error) {
@@ -136,44 +124,66 @@ func (k *keeper) findImage() (err error) {
 	return pull.Wait(k.ctx)
 }
 
-func (k *keeper) Start(spec Spec, _ *struct{}) error {
-	options := []testcontainers.ContainerCustomizer{
-		testcontainers.WithCmd(slices.Concat([]string{"redis-server"}, spec.Args, []string{"--dir", dataDir, "--protected-mode", "no"})...),
-		testcontainers.WithLabels(k.labels),
-		testcontainers.WithExposedPorts(spec.Ports...),
-		// An open port would prove nothing: the engine's proxy accepts connections before Redis does.
-		testcontainers.WithWaitStrategy(wait.ForLog(servers.ReadyLine.String()).AsRegexp().WithPollInterval(20 * time.Millisecond)),
-		// Redis gets no chance to shut down in order.
-		testcontainers.WithConfigModifier(func(c *engine.Config) { c.StopSignal = "SIGKILL" }),
-		testcontainers.WithHostConfigModifier(func(host *engine.HostConfig) { k.connect(host, spec) }),
+// startStack starts an idle container, whose network stack the servers share, so that any of
+// them can be killed. Each port is published under its own number: 127.0.0.1:port then means the
+// same inside and on the host, as replicas, Sentinels and the members of a Cluster need.
+func (k *keeper) startStack() (id string, err error) {
+	if k.network, err = network.New(k.ctx, network.WithLabels(k.labels)); err != nil {
+		return "", err
 	}
-	if spec.StackOf == "" {
-		options = append(options, network.WithNetwork([]string{spec.Name}, k.network))
+	defer close(k.free)
+	var exposed []string
+	bindings := ports.PortMap{}
+	for range maxServers {
+		port, err := proc.ReservePort()
+		if err != nil {
+			return "", err
+		}
+		k.free <- port
+		k.reserved = append(k.reserved, port)
+		exposed = append(exposed, port.String())
+		bindings[ports.MustParsePort(port.String())] = []ports.PortBinding{{HostIP: netip.MustParseAddr("127.0.0.1"), HostPort: port.String()}}
 	}
-	for path, content := range spec.Files {
-		file := testcontainers.ContainerFile{Reader: bytes.NewReader(content), ContainerFilePath: path, FileMode: 0o644}
-		options = append(options, testcontainers.WithFiles(file))
-	}
-	c, err := testcontainers.Run(k.ctx, k.image, options...)
-	if c == nil {
+	return k.run("", []string{"--port", "0", "--unixsocket", "idle.sock"},
+		network.WithNetwork(nil, k.network), testcontainers.WithExposedPorts(exposed...),
+		testcontainers.WithHostConfigModifier(func(host *engine.HostConfig) { host.PortBindings = bindings }))
+}
+
+func (k *keeper) Start(cfg servers.Config, addr *string) error {
+	stack, err := k.stack()
+	if err != nil {
 		return err
 	}
-	k.containers.Store(spec.Name, c)
-	return k.withLog(c, err)
+	port, ok := <-k.free
+	if !ok {
+		return fmt.Errorf("a back end has room for %d containers only", maxServers)
+	}
+	*addr = port.Addr()
+	file := testcontainers.ContainerFile{Reader: strings.NewReader(cfg.Sentinel), ContainerFilePath: path.Join(dataDir, servers.SentinelFile), FileMode: 0o644}
+	_, err = k.run(*addr, cfg.Arguments(port.String()), testcontainers.WithFiles(file),
+		testcontainers.WithHostConfigModifier(func(host *engine.HostConfig) { host.NetworkMode = engine.NetworkMode("container:" + stack) }))
+	return err
 }
 
-func (k *keeper) connect(host *engine.HostConfig, spec Spec) {
-	if spec.StackOf != "" {
-		host.NetworkMode = engine.NetworkMode("container:" + k.find(spec.StackOf).ID)
+// run starts redis-server in a new container, and files that under addr.
+func (k *keeper) run(addr string, args []string, options ...testcontainers.ContainerCustomizer) (id string, err error) {
+	c, err := testcontainers.Run(k.ctx, k.image, append(options,
+		testcontainers.WithCmd(slices.Concat([]string{"redis-server"}, args, []string{"--protected-mode", "no"})...),
+		testcontainers.WithLabels(k.labels),
+		// An open port would prove nothing: the engine's proxy accepts connections before Redis does.
+		testcontainers.WithWaitStrategy(wait.ForLog(servers.ReadyLine.String()).AsRegexp().WithPollInterval(20*time.Millisecond)),
+		// Redis gets no chance to shut down in order.
+		testcontainers.WithConfigModifier(func(c *engine.Config) { c.StopSignal, c.WorkingDir = "SIGKILL", dataDir }),
+	)...)
+	if c == nil {
+		return "", err
 	}
-	host.PortBindings = ports.PortMap{}
-	for _, port := range spec.Ports {
-		host.PortBindings[ports.MustParsePort(port)] = []ports.PortBinding{{HostIP: netip.MustParseAddr("127.0.0.1"), HostPort: port}}
-	}
+	k.containers.Store(addr, c)
+	return c.ID, k.withLog(c, err)
 }
 
-func (k *keeper) find(name string) *testcontainers.DockerContainer {
-	c, _ := k.containers.Load(name)
+func (k *keeper) find(addr string) *testcontainers.DockerContainer {
+	c, _ := k.containers.Load(addr)
 	return c.(*testcontainers.DockerContainer)
 }
 
@@ -191,10 +201,10 @@ func (k *keeper) withLog(c *testcontainers.DockerContainer, startErr error) erro
 	return fmt.Errorf("%w\n%s", startErr, text)
 }
 
-func (k *keeper) Kill(name string, _ *struct{}) error { return k.find(name).Stop(k.ctx, nil) }
+func (k *keeper) Kill(addr string, _ *struct{}) error { return k.find(addr).Stop(k.ctx, nil) }
 
 func (k *keeper) Freeze(order Order, _ *struct{}) error {
-	c := k.find(order.Name)
+	c := k.find(order.Addr)
 	state, err := c.State(k.ctx)
 	switch {
 	case err != nil:
@@ -210,7 +220,7 @@ func (k *keeper) Freeze(order Order, _ *struct{}) error {
 }
 
 func (k *keeper) Restart(order Order, _ *struct{}) error {
-	c := k.find(order.Name)
+	c := k.find(order.Addr)
 	if err := c.Stop(k.ctx, nil); err != nil {
 		return err
 	}

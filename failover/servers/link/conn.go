@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -15,30 +16,19 @@ const (
 	maxChunks = 256
 )
 
-// openingSize is how many of a client's first bytes are kept, for SelectAlso.
-const openingSize = 512
-
 // conn is one client's connection through the link. Link.mu guards all but its first two fields.
 type conn struct {
 	link     *Link
 	cut      context.CancelFunc
-	opening  []byte
-	marked   bool // its client has sent the link's marker
+	selected bool // faults apply to it
 	damaged  bool // it has lost bytes
 	stranded bool // it is held, whatever the effects are
-}
-
-// selected reports whether faults apply to the connection.
-func (c *conn) selected() bool {
-	l := c.link
-	return c.marked || len(l.marker) == 0 || l.also != nil && bytes.Contains(c.opening, l.also)
 }
 
 func (c *conn) noteRequest(data []byte) {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
-	c.marked = c.marked || bytes.Contains(data, c.link.marker)
-	c.opening = append(c.opening, data[:min(len(data), openingSize-len(c.opening))]...)
+	c.selected = c.selected || slices.ContainsFunc(c.link.markers, func(marker string) bool { return bytes.Contains(data, []byte(marker)) })
 }
 
 // chunk is one read. Without data it is the end of the stream, which travels
@@ -52,7 +42,7 @@ func (l *Link) serve(ctx context.Context, client net.Conn) {
 	defer client.Close()
 	ctx, cut := context.WithCancel(ctx)
 	defer cut()
-	c := &conn{link: l, cut: cut}
+	c := &conn{link: l, cut: cut, selected: len(l.markers) == 0}
 
 	l.mu.Lock()
 	l.conns[c] = struct{}{}
@@ -73,46 +63,46 @@ func (l *Link) serve(ctx context.Context, client net.Conn) {
 		target.Close()
 	})
 	var both sync.WaitGroup
-	both.Go(func() { c.forward(ctx, &l.requests, client, target.(*net.TCPConn)) })
-	both.Go(func() { c.forward(ctx, &l.replies, target, client.(*net.TCPConn)) })
+	both.Go(func() { c.forward(ctx, Requests, client, target.(*net.TCPConn)) })
+	both.Go(func() { c.forward(ctx, Replies, target, client.(*net.TCPConn)) })
 	both.Wait()
 }
 
 // forward carries one direction until its stream has ended. A failed write does
 // not end the connection: the other direction may still hold late requests.
-func (c *conn) forward(ctx context.Context, ln *lane, from net.Conn, to *net.TCPConn) {
+func (c *conn) forward(ctx context.Context, dir Direction, from net.Conn, to *net.TCPConn) {
 	queue := make(chan chunk, maxChunks)
-	go c.read(ln, from, queue)
+	go c.read(dir, from, queue)
 	gap := false
 	for ch := range queue {
-		lose := c.await(ctx, ln, ch)
+		lose := c.await(ctx, dir, ch)
 		gap = gap || lose
 		switch {
 		case ctx.Err() != nil:
 		case gap:
-			ln.lost.Add(int64(len(ch.data)))
+			c.link.lost[dir].Add(int64(len(ch.data)))
 		case ch.data == nil:
 			_ = to.CloseWrite()
 		default:
 			_, _ = to.Write(ch.data)
 		}
-		ln.held.Add(-int64(len(ch.data)))
+		c.link.held[dir].Add(-int64(len(ch.data)))
 	}
 	if gap {
 		<-ctx.Done() // closing now would tell the far end what it must not learn
 	}
 }
 
-func (c *conn) read(ln *lane, from net.Conn, queue chan<- chunk) {
+func (c *conn) read(dir Direction, from net.Conn, queue chan<- chunk) {
 	defer close(queue)
 	buf := make([]byte, chunkSize)
 	for {
 		n, err := from.Read(buf)
 		if n > 0 {
-			if ln.direction == Requests {
+			if dir == Requests {
 				c.noteRequest(buf[:n])
 			}
-			ln.held.Add(int64(n))
+			c.link.held[dir].Add(int64(n))
 			queue <- chunk{data: bytes.Clone(buf[:n]), sent: time.Now()}
 		}
 		if err != nil {
@@ -123,12 +113,12 @@ func (c *conn) read(ln *lane, from net.Conn, queue chan<- chunk) {
 }
 
 // fate adds up the effects on ch, and returns what is closed when they change.
-func (c *conn) fate(ln *lane, ch chunk) (sum Effect, changed <-chan struct{}) {
+func (c *conn) fate(dir Direction, ch chunk) (sum Effect, changed <-chan struct{}) {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
 	sum.Hold = c.stranded
 	for _, e := range c.link.effects {
-		spared := !c.selected() || e.Direction&ln.direction == 0 || e.Only != nil && !e.Only.Match(ch.data)
+		spared := !c.selected || e.Direction&dir == 0 || e.Only != nil && !e.Only.Match(ch.data)
 		if !spared {
 			sum = Effect{Delay: max(sum.Delay, e.Delay), Hold: sum.Hold || e.Hold, Lose: sum.Lose || e.Lose}
 		}
@@ -138,9 +128,9 @@ func (c *conn) fate(ln *lane, ch chunk) (sum Effect, changed <-chan struct{}) {
 }
 
 // await blocks while ch is held or delayed, and reports whether it is lost.
-func (c *conn) await(ctx context.Context, ln *lane, ch chunk) (lose bool) {
+func (c *conn) await(ctx context.Context, dir Direction, ch chunk) (lose bool) {
 	for ctx.Err() == nil {
-		effect, changed := c.fate(ln, ch)
+		effect, changed := c.fate(dir, ch)
 		var due <-chan time.Time
 		switch left := effect.Delay - time.Since(ch.sent); {
 		case effect.Lose:

@@ -14,8 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
 // Direction selects the traffic that a fault applies to.
@@ -41,59 +39,40 @@ type Effect struct {
 	Only *regexp.Regexp // if set, writes that do not match it are spared
 }
 
-// lane counts the bytes of one direction of all connections.
-type lane struct {
-	direction  Direction
-	held, lost atomic.Int64
-}
-
 // Link forwards connections to one target. Faults apply to open and to future
 // connections until Heal. While the target is down, the link accepts
 // connections and closes them at once. It is safe for concurrent use.
 type Link struct {
-	marker   []byte
+	markers  []string
 	listener net.Listener
-	port     *proc.Port
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
-	requests, replies lane
-	holding           atomic.Int32 // directions of connections that wait under a hold
+	held, lost [Both]atomic.Int64 // bytes of all connections, by direction
+	holding    atomic.Int32       // directions of connections that wait under a hold
 
 	mu      sync.Mutex
 	target  string
 	effects []*Effect
-	also    []byte        // if not nil, a connection that opened with it is not spared
 	changed chan struct{} // closed and replaced whenever a fault changes
 	conns   map[*conn]struct{}
 }
 
-// New starts a healthy link to target on a loopback port.
-func New(target string) (*Link, error) { return NewSelective(target, "") }
-
-// NewSelective is New for a link whose faults, Cut included, spare a connection
-// until its client has sent marker within one write.
-func NewSelective(target, marker string) (*Link, error) {
-	listener, port, err := proc.Listen()
+// New starts a healthy link to target on a loopback port. With markers, its faults, Cut
+// included, spare a connection until its client has sent one of them within one write.
+func New(target string, markers ...string) (*Link, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Link{
-		target: target, marker: []byte(marker), listener: listener, port: port, stop: stop,
-		changed: make(chan struct{}), conns: map[*conn]struct{}{},
-	}
-	l.requests.direction, l.replies.direction = Requests, Replies
+	l := &Link{target: target, markers: markers, listener: listener, stop: stop, changed: make(chan struct{}), conns: map[*conn]struct{}{}}
 	l.running.Go(func() { l.accept(ctx) })
 	return l, nil
 }
 
-// SelectAlso ends the sparing of every connection, open or future, whose client's first
-// bytes contain opening.
-func (l *Link) SelectAlso(opening string) { l.change(func() { l.also = []byte(opening) }) }
-
 // Addr returns the address that clients dial.
-func (l *Link) Addr() string { return l.port.Addr() }
+func (l *Link) Addr() string { return l.listener.Addr().String() }
 
 // Apply begins an effect, beside those that are in force. undo ends that one alone.
 func (l *Link) Apply(e Effect) (undo func()) {
@@ -118,7 +97,7 @@ func (l *Link) Hold(dir Direction) { l.Apply(Effect{Direction: dir, Hold: true})
 
 // Strand is Hold, both ways, for the connections that are open now. Later ones
 // work, as when a firewall forgets a flow, so a retry can overtake its original.
-func (l *Link) Strand() { l.eachConn(func(c *conn) { c.stranded = c.selected() }) }
+func (l *Link) Strand() { l.eachConn(func(c *conn) { c.stranded = true }) }
 
 // Redirect sends later connections to another target and leaves the open ones
 // where they are, as when a DNS name moves.
@@ -137,13 +116,7 @@ func (l *Link) Drop() {
 }
 
 // Cut closes every open connection, with whatever is in flight. Faults stay.
-func (l *Link) Cut() {
-	l.eachConn(func(c *conn) {
-		if c.selected() {
-			c.cut()
-		}
-	})
-}
+func (l *Link) Cut() { l.eachConn(func(c *conn) { c.cut() }) }
 
 // Heal ends every fault. Held bytes are delivered, and connections that lost
 // bytes are cut.
@@ -154,18 +127,17 @@ func (l *Link) Heal() {
 
 // Held returns how many bytes are inside the link now, held or delayed. Wait on
 // it to know that a request has been caught, or has been delivered.
-func (l *Link) Held(dir Direction) (n int64) {
-	l.eachLane(dir, func(ln *lane) { n += ln.held.Load() })
-	return n
-}
+func (l *Link) Held(dir Direction) int64 { return sum(&l.held, dir) }
 
 // Holding reports whether a hold has caught any bytes. Held also counts those that are only passing through.
 func (l *Link) Holding() bool { return l.holding.Load() > 0 }
 
 // Lost returns how many bytes Lose has discarded since the link started.
-func (l *Link) Lost(dir Direction) (n int64) {
-	l.eachLane(dir, func(ln *lane) { n += ln.lost.Load() })
-	return n
+func (l *Link) Lost(dir Direction) int64 { return sum(&l.lost, dir) }
+
+// sum relies on the count at index 0, which is no direction, staying 0.
+func sum(bytes *[Both]atomic.Int64, dir Direction) int64 {
+	return bytes[dir&Requests].Load() + bytes[dir&Replies].Load()
 }
 
 // Close cuts every connection and frees the port. It is safe twice.
@@ -173,16 +145,6 @@ func (l *Link) Close() {
 	l.stop()
 	l.listener.Close()
 	l.running.Wait()
-	l.port.Release()
-}
-
-func (l *Link) eachLane(dir Direction, visit func(*lane)) {
-	if dir&Requests != 0 {
-		visit(&l.requests)
-	}
-	if dir&Replies != 0 {
-		visit(&l.replies)
-	}
 }
 
 // change edits the link, and wakes the bytes that wait.
@@ -194,10 +156,13 @@ func (l *Link) change(edit func()) {
 	l.changed = make(chan struct{})
 }
 
+// eachConn edits the connections that faults apply to.
 func (l *Link) eachConn(edit func(*conn)) {
 	l.change(func() {
 		for c := range l.conns {
-			edit(c)
+			if c.selected {
+				edit(c)
+			}
 		}
 	})
 }

@@ -28,12 +28,12 @@ type wire struct {
 	target net.Listener
 }
 
-func newWire(t *testing.T, marker string) wire {
+func newWire(t *testing.T, markers ...string) wire {
 	t.Parallel()
 	target, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { target.Close() })
-	l, err := link.NewSelective(target.Addr().String(), marker)
+	l, err := link.New(target.Addr().String(), markers...)
 	require.NoError(t, err)
 	t.Cleanup(l.Close)
 	return wire{l, t, target}
@@ -91,7 +91,7 @@ func (e end) isClosed() {
 }
 
 func TestDelayAppliesToOneDirectionAndEndsAtHeal(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, server := w.connect()
 	w.Delay(link.Requests, silence)
 	w.Delay(link.Replies, time.Hour)
@@ -107,7 +107,7 @@ func TestDelayAppliesToOneDirectionAndEndsAtHeal(t *testing.T) {
 }
 
 func TestHeldRequestArrivesAfterItsSenderHungUp(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, server := w.connect()
 	w.Hold(link.Requests)
 	client.send("late")
@@ -123,7 +123,7 @@ func TestHeldRequestArrivesAfterItsSenderHungUp(t *testing.T) {
 }
 
 func TestDroppedRequestNeverArrives(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, server := w.connect()
 	w.Hold(link.Requests)
 	client.send("doomed")
@@ -137,7 +137,7 @@ func TestDroppedRequestNeverArrives(t *testing.T) {
 }
 
 func TestLostReplyFollowsARequestThatArrived(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, server := w.connect()
 	idleClient, idleServer := w.connect()
 	w.Lose(link.Replies)
@@ -154,7 +154,7 @@ func TestLostReplyFollowsARequestThatArrived(t *testing.T) {
 }
 
 func TestPartitionHidesEvenAHangUp(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	w.Partition()
 	client, server := w.connect()
 	client.send("ask")
@@ -182,7 +182,7 @@ func TestSelectiveLinkSparesOtherConnections(t *testing.T) {
 }
 
 func TestLaterConnectionOvertakesAStrandedOne(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, server := w.connect()
 	w.Strand()
 	client.send("original")
@@ -214,7 +214,7 @@ func TestSelectiveLinkStrandsOnlyItsOwn(t *testing.T) {
 }
 
 func TestRedirectMovesOnlyLaterConnections(t *testing.T) {
-	w := newWire(t, "")
+	w := newWire(t)
 	client, oldServer := w.connect()
 	moved, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -30,7 +30,7 @@ type Server struct {
 }
 
 // Start returns a server that is ready for queries; ctx bounds only the start. If MariaDB is not
-// installed, the error is a *servers.UnavailableError. Unless args say otherwise, commits are not
+// installed, the error is a servers.UnavailableError. Unless args say otherwise, commits are not
 // flushed to disk, like writes to the Redis servers of package servers.
 func Start(ctx context.Context, args ...string) (*Server, error) {
 	installer, err := find("mariadb-install-db")

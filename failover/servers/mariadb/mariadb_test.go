@@ -3,7 +3,6 @@ package mariadb_test
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -64,12 +63,12 @@ func TestCancelledStartLeavesNothing(t *testing.T) {
 			if found, _ := filepath.Glob(filepath.Join(os.TempDir(), "*", "data", "ibdata1")); len(found) > 0 {
 				return
 			}
-			time.Sleep(time.Millisecond)
+			time.Sleep(10 * time.Millisecond)
 		}
 	}()
 	_, err := mariadb.Start(ctx)
-	if unavailable, ok := errors.AsType[*servers.UnavailableError](err); ok {
-		t.Skip(unavailable)
+	if servers.IsUnavailable(err) {
+		t.Skip(err)
 	}
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Empty(t, files())
@@ -78,7 +77,6 @@ func TestCancelledStartLeavesNothing(t *testing.T) {
 func TestMissingPackageNamesTheRemedy(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := mariadb.Start(t.Context())
-	var unavailable *servers.UnavailableError
-	require.ErrorAs(t, err, &unavailable)
-	assert.Contains(t, unavailable.Remedy, "mariadb-server")
+	assert.True(t, servers.IsUnavailable(err), err)
+	assert.ErrorContains(t, err, "mariadb-server")
 }

@@ -96,10 +96,15 @@ func (d *Daemon) Await(ctx context.Context, ready func(context.Context) error) e
 	return nil
 }
 
+// Log returns what the last child has printed, if anything.
+func (d *Daemon) Log() string {
+	text, _ := os.ReadFile(d.Path("log"))
+	return string(text)
+}
+
 // LogTail returns the last lines of the log, for an error message.
 func (d *Daemon) LogTail() string {
-	text, _ := os.ReadFile(d.Path("log")) // without a log there is nothing to add
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	lines := strings.Split(strings.TrimSpace(d.Log()), "\n")
 	return strings.Join(lines[max(0, len(lines)-6):], "\n")
 }
 

@@ -28,16 +28,6 @@ type Port struct {
 
 // ReservePort reserves a port that is free now, for a child to listen on.
 func ReservePort() (*Port, error) {
-	listener, port, err := Listen()
-	if err != nil {
-		return nil, err
-	}
-	listener.Close()
-	return port, nil
-}
-
-// Listen reserves a port and listens on it.
-func Listen() (net.Listener, *Port, error) {
 	var err error
 	for range portAttempts {
 		port := &Port{Number: firstPort + rand.IntN(portCount)}
@@ -46,11 +36,11 @@ func Listen() (net.Listener, *Port, error) {
 		}
 		var listener net.Listener
 		if listener, err = net.Listen("tcp4", port.Addr()); err == nil {
-			return listener, port, nil
+			return port, listener.Close()
 		}
 		port.Release()
 	}
-	return nil, nil, fmt.Errorf("no free loopback port from %d to %d: %w", firstPort, firstPort+portCount-1, err)
+	return nil, fmt.Errorf("no free loopback port from %d to %d: %w", firstPort, firstPort+portCount-1, err)
 }
 
 // Addr returns the port as 127.0.0.1:port.

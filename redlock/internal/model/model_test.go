@@ -54,7 +54,7 @@ func TestTheModelAgreesWithRedis(t *testing.T) {
 type pair struct {
 	*rand.Rand
 	t       *testing.T
-	server  servers.Server
+	server  *servers.Server
 	real    *redis.Client
 	sub     *redis.PubSub
 	model   model.Redis
@@ -93,7 +93,7 @@ func pick[T any](p *pair, among ...T) T { return among[p.IntN(len(among))] }
 // passTime takes steps that often land on an expiry.
 func (p *pair) passTime() {
 	p.now = p.now.Add(pick(p, 0, 0, 0, 500, 1000, 5000, 10_000, 10_000, 20_000, pick[time.Duration](p, 0, 0, 1e6)) * time.Microsecond)
-	require.NoError(p.t, servers.StopClock(p.server, p.now))
+	require.NoError(p.t, p.server.Clock.Stop(p.now))
 	now, err := p.real.Time(p.t.Context()).Result()
 	require.NoError(p.t, err)
 	require.WithinDuration(p.t, p.now, now, time.Microsecond)

@@ -47,14 +47,14 @@ func nodeAt(t *testing.T, url string) *Node {
 	return nodeOn(t, addr.Dial(DialSettings{NodeTimeout: testTimeout}))
 }
 
-func runOf(t *testing.T, s servers.Server) string {
+func runOf(t *testing.T, s *servers.Server) string {
 	t.Helper()
 	text, err := s.Client().Info(t.Context(), "server").Result()
 	require.NoError(t, err)
 	return parseInfo(text).run()
 }
 
-func requireConfirms(t *testing.T, n *Node, s servers.Server) {
+func requireConfirms(t *testing.T, n *Node, s *servers.Server) {
 	t.Helper()
 	got := n.Confirm()
 	if got.Failure != nil {
@@ -64,7 +64,7 @@ func requireConfirms(t *testing.T, n *Node, s servers.Server) {
 	require.Len(t, got.ReplID, 40)
 }
 
-func awaitConfirmed(t *testing.T, n *Node, s servers.Server) {
+func awaitConfirmed(t *testing.T, n *Node, s *servers.Server) {
 	t.Helper()
 	run := runOf(t, s)
 	require.Eventually(t, func() bool { return n.Confirm().Run == run }, patience, 20*time.Millisecond)
@@ -85,9 +85,9 @@ func requireQuick(t *testing.T, fn func()) {
 	require.Less(t, time.Since(start), testTimeout/2)
 }
 
-func replicaOf(t *testing.T, f *testfleet.Fleet) servers.Replica {
+func replicaOf(t *testing.T, f *testfleet.Fleet) *servers.Server {
 	t.Helper()
-	replica, err := f.Backend.StartReplica(t.Context(), f.Servers[0], servers.Config{})
+	replica, err := f.AddReplica(t.Context(), f.Servers[0])
 	require.NoError(t, err)
 	return replica
 }
@@ -198,11 +198,11 @@ func TestCloseEndsAConfirmationAndLeavesNothing(t *testing.T) {
 	require.Eventually(t, func() bool { return connections() == before }, patience, 10*time.Millisecond)
 }
 
-func startGroup(t *testing.T) (*testfleet.Fleet, servers.Replica, *servers.Sentinels) {
+func startGroup(t *testing.T) (*testfleet.Fleet, *servers.Server, *servers.Sentinels) {
 	t.Helper()
 	f := testfleet.Start(t, 1)
 	replica := replicaOf(t, f)
-	group, err := f.Backend.StartSentinels(t.Context(), replica, 3)
+	group, err := f.AddSentinels(t.Context(), replica, 3)
 	require.NoError(t, err)
 	// Only the test decides on a failover, however slow the machine.
 	for _, s := range group.Servers {

@@ -43,7 +43,7 @@ func (c client) TryAcquire(ctx context.Context, name string) (lock.Lease, error)
 }
 
 func TestTheLockHoldsUntilItsMasterFails(t *testing.T) {
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	contender := lock.Contender{Name: "whiteboard", MinTTL: 3 * time.Second, Open: func(cfg lock.Config) (lock.Client, error) {
 		return client{cfg.RedisClients()[0], cfg.TTL}, nil
 	}}

@@ -123,7 +123,7 @@ func TestValkeyURLWithTLS(t *testing.T) {
 func TestSentinelListedAsANode(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 1)
-	sentinels, err := f.Backend.StartSentinels(f.ctx, f.replicaOf(0), 1)
+	sentinels, err := f.AddSentinels(f.ctx, f.replicaOf(0), 1)
 	require.NoError(t, err)
 	l := f.lockerOn(f.dial(redis.Options{}, sentinels.Servers[0].Addr()))
 

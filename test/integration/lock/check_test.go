@@ -196,7 +196,7 @@ func TestCheckNewerFormat(t *testing.T) {
 func TestCheckClockOffset(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithConfig(servers.Config{FakeClock: true}))
-	require.NoError(t, f.Servers[0].JumpClock(f.ctx, time.Minute))
+	require.NoError(t, f.Servers[0].Clock.Steer(time.Minute, 1))
 
 	health := f.locker().check()
 	assert.InDelta(t, time.Minute, health.Nodes[0].ClockOffset, float64(soon))

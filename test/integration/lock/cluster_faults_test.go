@@ -71,7 +71,7 @@ func TestClusterMasterDiesUnderAHeldLock(t *testing.T) {
 	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
 
 	s.outage.Store(true) // with cluster-require-full-coverage, every master refuses during the election
-	c.redis.KillMaster(middleSlot)
+	require.NoError(t, c.redis.Master(middleSlot).Kill(c.ctx))
 	var longest time.Duration
 	for i, promoted := 0, false; !promoted; i++ {
 		promoted = strings.Contains(replica.Client().Info(c.ctx, "replication").Val(), "role:master")
@@ -133,7 +133,8 @@ func TestClusterSlotLeftHalfMigrated(t *testing.T) {
 				require.NoError(t, c.redis.Master(0).Client().PExpire(c.ctx, key, long).Err())
 			}
 
-			move := c.redis.BeginMove(0, c.redis.Master(servers.Slots-1))
+			move, err := c.Cluster.BeginMove(c.ctx, 0, c.redis.Master(servers.Slots-1))
+			require.NoError(t, err)
 			s.requireUnharmed()
 			finding(t, s.bob.check(), c.label(0), "slot is being moved -> .*--cluster fix")
 			for _, key := range keys {
@@ -167,7 +168,7 @@ func TestClusterWithoutFullCoverageOutlivesAShard(t *testing.T) {
 	c.configure("cluster-require-full-coverage", "no")
 	s := newStandoff(c)
 	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
-	c.redis.KillMaster(lastSlot)
+	require.NoError(t, c.redis.Master(lastSlot).Kill(c.ctx))
 	await(t, "the others have given it up", func() bool {
 		return strings.Contains(c.admin(0).ClusterNodes(c.ctx).Val(), "master,fail ")
 	})

@@ -174,7 +174,9 @@ func TestClusterVotesOnOneMasterCountOnce(t *testing.T) {
 	c.configure("cluster-require-full-coverage", "no")
 	l := c.init().locker(briefDelay)
 	require.NoError(t, l.Do(c.ctx, "first", nothing, shortTTL))
-	c.redis.MoveSlot(firstSlot, c.redis.Master(middleSlot))
+	move, err := c.Cluster.BeginMove(c.ctx, firstSlot, c.redis.Master(middleSlot))
+	require.NoError(t, err)
+	require.NoError(t, move.Finish(c.ctx))
 
 	health := l.check()
 	assert.Equal(t, 2, health.Voting)

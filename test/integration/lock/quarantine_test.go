@@ -60,15 +60,14 @@ func preparePromotion(f *fleet) func() {
 	require.NoError(f.t, replica.HoldReplication(f.ctx))
 	return func() {
 		f.Kill(0)
-		require.NoError(f.t, replica.DropReplication(f.ctx))
 		require.NoError(f.t, replica.Promote(f.ctx))
 		f.Servers[0], f.Addrs[0] = replica, replica.Addr()
 	}
 }
 
-func (f *fleet) replicaOf(node int) servers.Replica {
+func (f *fleet) replicaOf(node int) *servers.Server {
 	f.t.Helper()
-	replica, err := f.Backend.StartReplica(f.ctx, f.Servers[node], servers.Config{})
+	replica, err := f.AddReplica(f.ctx, f.Servers[node])
 	require.NoError(f.t, err)
 	return replica
 }

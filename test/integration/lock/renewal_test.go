@@ -85,7 +85,7 @@ func TestRenewalPassesACallThatHangs(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 1)
 	// The link holds only connections that have sent a script, so new ones can shake hands.
-	wire, err := link.NewSelective(f.Addrs[0], "evalsha")
+	wire, err := link.New(f.Addrs[0], "evalsha")
 	require.NoError(t, err)
 	t.Cleanup(wire.Close)
 	f.Links, f.Addrs = []*link.Link{wire}, []string{wire.Addr()}

@@ -25,7 +25,7 @@ func replacedOptions(opts ...redlock.Option) []redlock.Option {
 // replicated is one vote whose master can be replaced behind its back. The servers have stock settings.
 type replicated struct {
 	*fleet
-	master, replica servers.Server
+	master, replica *servers.Server
 	// oldSide makes a locker that will stay with the first master, and newSide one that will not.
 	oldSide, newSide func(...redlock.Option) *redlock.Locker
 	// isolate keeps the first master, and the lockers on its side, from hearing of a failover.
@@ -61,10 +61,10 @@ func (f *fleet) closingOn(client redis.UniversalClient, opts ...redlock.Option) 
 func sentinelSetUp(t *testing.T, hidden bool) *replicated {
 	f := newFleet(t, 1)
 	group, replica := f.sentinels(3)
-	for _, s := range append([]servers.Server{f.Servers[0], replica}, group.Servers...) {
+	for _, s := range append([]*servers.Server{f.Servers[0], replica}, group.Servers...) {
 		require.NoError(t, s.Client().Do(f.ctx, "ACL", "SETUSER", "old", "on", ">old", "~*", "&*", "+@all").Err())
 	}
-	lockOut := func(s servers.Server, user string) {
+	lockOut := func(s *servers.Server, user string) {
 		require.NoError(t, s.Client().Do(f.ctx, "ACL", "SETUSER", user, "off").Err())
 		require.NoError(t, s.Client().Do(f.ctx, "CLIENT", "KILL", "USER", user).Err())
 	}

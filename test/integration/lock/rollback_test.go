@@ -13,7 +13,7 @@ import (
 )
 
 // follow makes node 0 a replica of master until it has master's data, and then a master again.
-func (f *fleet) follow(master servers.Server) {
+func (f *fleet) follow(master *servers.Server) {
 	f.t.Helper()
 	host, port, err := net.SplitHostPort(master.Addr())
 	require.NoError(f.t, err)
@@ -61,7 +61,6 @@ func TestRollbackThroughAnotherMasterStartsAQuarantine(t *testing.T) {
 			lease := alice.take("job", redlock.WithoutRenewal())
 			alice.die() // or her next probe would look at the node
 
-			require.NoError(t, standIn.DropReplication(f.ctx))
 			require.NoError(t, standIn.Promote(f.ctx))
 			f.follow(standIn)
 			f.freeBacklog()

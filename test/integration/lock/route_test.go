@@ -21,7 +21,7 @@ func (f *fleet) ownLinksFor(marker string) *fleet {
 	route := *f.Fleet
 	route.Links, route.Addrs = nil, nil
 	for _, s := range f.Servers {
-		wire, err := link.NewSelective(s.Addr(), marker)
+		wire, err := link.New(s.Addr(), marker)
 		require.NoError(f.t, err)
 		f.t.Cleanup(wire.Close)
 		route.Links, route.Addrs = append(route.Links, wire), append(route.Addrs, wire.Addr())
@@ -50,7 +50,7 @@ var fakeClocks = testfleet.WithConfig(servers.Config{FakeClock: true})
 func (f *fleet) jumpClocks(d time.Duration, nodes ...int) {
 	f.t.Helper()
 	for _, i := range f.orAll(nodes) {
-		require.NoError(f.t, f.Servers[i].JumpClock(f.ctx, d))
+		require.NoError(f.t, f.Servers[i].Clock.Steer(d, 1))
 	}
 }
 

@@ -132,7 +132,6 @@ func TestOneNodeThroughSentinel(t *testing.T) {
 	lease := alice.take("job", shortTTL, redlock.WithoutRenewal())
 	requireHeld(t, bob.refusal("job", shortTTL))
 	f.Kill(0)
-	require.NoError(t, replica.DropReplication(f.ctx))
 	require.NoError(t, group.AwaitMaster(f.ctx, replica))
 
 	vote := bob.awaitVote("job", 0, redlock.VoteQuarantined)

@@ -24,10 +24,10 @@ func sentinelURL(g *servers.Sentinels, login string) string {
 	return "redis+sentinel://" + login + strings.Join(append([]string{addrs[0] + "?master_name=" + g.MasterName}, addrs[1:]...), "&addr=")
 }
 
-func (f *fleet) sentinels(n int) (*servers.Sentinels, servers.Replica) {
+func (f *fleet) sentinels(n int) (*servers.Sentinels, *servers.Server) {
 	f.t.Helper()
 	replica := f.replicaOf(0)
-	group, err := f.Backend.StartSentinels(f.ctx, replica, n)
+	group, err := f.AddSentinels(f.ctx, replica, n)
 	require.NoError(f.t, err)
 	return group, replica
 }

@@ -136,7 +136,7 @@ func TestContendersAlternateAndAMissingPeerIsSkippedOnce(t *testing.T) {
 }
 
 func TestCancellingEndsARun(t *testing.T) {
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	_, err := Run(ctx, Config{Rounds: 1, Duration: maxDuration, Progress: func(int, int, string, string) {
 		time.AfterFunc(100*time.Millisecond, cancel)

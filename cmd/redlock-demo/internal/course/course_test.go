@@ -23,7 +23,7 @@ import (
 // With solved, the lock from testdata takes the place of the starter's.
 func start(t *testing.T, name string, solved bool) (command string) {
 	t.Helper()
-	testfleet.Backend(t)
+	testfleet.NeedRedis(t)
 	s := Starters()[slices.IndexFunc(Starters(), func(s Starter) bool { return s.Name == name })]
 	if _, err := exec.LookPath(s.Interpreter); err != nil {
 		t.Skipf("install %s to play its starter", s.Interpreter)

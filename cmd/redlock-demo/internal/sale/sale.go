@@ -80,7 +80,7 @@ var ErrNeedsMySQL = errors.New("SQLite has no row locks; install mariadb-server,
 
 // Run opens a shop, sends the buyers and counts. It leaves no process, folder
 // or table behind, also when ctx ends. A guard that cannot run here gives
-// ErrNeedsMySQL or a *servers.UnavailableError.
+// ErrNeedsMySQL or a servers.UnavailableError.
 //
 // Workers are this executable, run with WorkerCommand as its only argument.
 func Run(ctx context.Context, cfg Config) (_ Result, err error) {

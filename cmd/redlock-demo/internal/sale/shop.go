@@ -100,7 +100,7 @@ func (s *shop) stallReplica(ctx context.Context) error {
 	if err := s.fleet.Replicas[0].Sync(ctx); err != nil {
 		return err
 	}
-	_, err := faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []servers.Server{s.fleet.Replicas[0]}})
+	_, err := faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []*servers.Server{s.fleet.Replicas[0]}})
 	return err
 }
 
@@ -174,7 +174,7 @@ func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 		return nil, err
 	}
 	defer s.endpoint.Redirect(s.fleet.Replicas[0].Addr())
-	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []servers.Server{s.fleet.Replicas[0]}})
+	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []*servers.Server{s.fleet.Replicas[0]}})
 }
 
 // result counts the sale so far.

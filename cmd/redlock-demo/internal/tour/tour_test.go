@@ -14,17 +14,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
 func TestMain(m *testing.M) {
-	servers.SilenceClientLog()
+	logging.Disable()
 	failover.HolderMain()
 	os.Exit(m.Run())
 }
@@ -33,7 +33,7 @@ var playOnce = sync.OnceValues(func() (Tour, error) { return Play(context.Backgr
 
 func playedTour(t *testing.T) Tour {
 	t.Helper()
-	testfleet.Backend(t) // skips without Redis
+	testfleet.NeedRedis(t)
 	tour, err := playOnce()
 	require.NoError(t, err)
 	return tour

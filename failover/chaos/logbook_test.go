@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
 )
@@ -33,15 +32,14 @@ func TestOnlyValidLeasesOverlap(t *testing.T) {
 		"keeps no track, past the TTL":   {func(l *locks.Lease) { l.Renewed(lock.Config{}, time.Time{}) }, ttl, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			found := 0
-			r := &room{clock: new(history.Recorder), report: func(Finding) { found++ }}
+			l := newLogbook(Result{})
 			first := leaseFor(ttl)
-			r.enter(&holding{first, "first", time.Now().Add(ttl)}, job{})
-			r.enter(&holding{Lease: leaseFor(0), lane: "arrives dead"}, job{})
+			l.enter(&holding{Lease: first, lane: "first", expiry: time.Now().Add(ttl)})
+			l.enter(&holding{Lease: leaseFor(0), lane: "arrives dead"})
 			c.meanwhile(first)
 			time.Sleep(c.second)
-			r.enter(&holding{Lease: leaseFor(ttl), lane: "second"}, job{})
-			assert.Equal(t, c.want, found, name)
+			l.enter(&holding{Lease: leaseFor(ttl), lane: "second"})
+			assert.Equal(t, c.want, l.result.Violations, name)
 		})
 	}
 }
