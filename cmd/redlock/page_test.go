@@ -26,11 +26,12 @@ func listings(t *testing.T, language string) (code []string) {
 func TestThePagesListingsRun(t *testing.T) {
 	u := newUser(t, 1)
 	s := u.serve()
-	for language, argv := range map[string][]string{"php": {"php", "-nr"}, "python": {python, "-Bc"}} {
+	for language, argv := range map[string][]string{"php": {"php", "-n"}, "python": {python, "-B"}} {
 		t.Run(language, func(t *testing.T) {
 			need(t, "php-cli python3", argv[0], "--version")
 			for _, code := range listings(t, language) {
-				cmd := u.command(argv[0], argv[1], strings.ReplaceAll(code, "/run/redlock/redlock.sock", s.socket))
+				cmd := u.command(argv[0], argv[1])
+				cmd.Stdin = strings.NewReader(strings.ReplaceAll(code, "/run/redlock/redlock.sock", s.socket))
 				cmd.Dir = "../../clients/" + language
 				assert.Regexp(t, `^\w+ with token [1-9]\d+\n$`, u.startCommand(cmd).finish().requireExit(t, 0).output())
 			}
