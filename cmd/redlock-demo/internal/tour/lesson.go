@@ -22,27 +22,31 @@ type lesson struct {
 	Scenes       []scene
 	// Answers are what the reader can choose from. The run decides which is right.
 	Answers []answer
-	// AboutTokens brings the fencing tokens forward. Earlier lessons have not explained them.
-	AboutTokens bool
+	// TokenTone brings the fencing tokens forward. They are faint in the lessons that have yet to explain them.
+	TokenTone tone
 }
 
 // A scene is the same stage of the story in both runs.
 type scene struct {
 	Title text
-	// Shows is what the prose takes for granted, as a pattern for each run's view.sketch. A dot
-	// stands where a request or an expiry may still be on its way.
-	Shows [2]string
-	Sides [2]shot
+	// Asked is the run that the reader is asked about, and Beside the one that then joins it.
+	Asked, Beside shot
 	// Question is set on the last scene before the fault.
 	Question text
 	// Pictured puts the scene in the lesson's picture.
 	Pictured bool
 }
 
+// Shots returns them in the order of the lesson's Locks.
+func (s scene) Shots() [2]shot { return [2]shot{s.Asked, s.Beside} }
+
 // A shot is a moment of one run, and what there is to say about it.
 type shot struct {
-	At  moment
-	Say text
+	At moment
+	// Shows is what the prose takes for granted, as a pattern for view.sketch. A dot
+	// stands where a request or an expiry may still be on its way.
+	Shows string
+	Say   text
 }
 
 // A moment names a snapshot by an event next to it. The zero moment is the end of the run.

@@ -23,25 +23,16 @@ var noExpiry = lesson{
 	Scenes: []scene{{
 		Title:    text{"A sends its first command", "A 发出第一条命令"},
 		Question: text{"A's process is about to be killed, and B wants the lock next. How does it end?", "A 的进程马上要被杀掉，接着 B 来加锁。结果会怎样？"},
-		Shows:    [2]string{"A  0", "A  0"},
-		Sides: [2]shot{
-			{after("A", history.Note), text{"SETNX has created the key. A has yet to hear the reply and send EXPIRE.", "SETNX 建好了 key。A 还没收到响应，EXPIRE 也还没发。"}},
-			{after("A", history.Note), text{"One SET NX PX has created the key together with its expiry.", "一条 SET NX PX，key 和过期时间同时生效。"}},
-		},
+		Asked:    shot{after("A", history.Note), "A  0", text{"SETNX has created the key. A has yet to hear the reply and send EXPIRE.", "SETNX 建好了 key。A 还没收到响应，EXPIRE 也还没发。"}},
+		Beside:   shot{after("A", history.Note), "A  0", text{"One SET NX PX has created the key together with its expiry.", "一条 SET NX PX，key 和过期时间同时生效。"}},
 	}, {
-		Title: text{"A is killed, and B asks", "A 被杀掉，B 来加锁"},
-		Shows: [2]string{"A  0", ".  0"},
-		Sides: [2]shot{
-			{after("B", history.Refused), text{"EXPIRE will never come. Redis does not know that A is dead, so it refuses B.", "EXPIRE 永远不会来了。Redis 不知道 A 已经挂了，照样拒绝 B。"}},
-			{after("B", history.Refused), text{"B is refused here too, but this key is counting down.", "B 同样被拒绝，不过这个 key 正在倒计时。"}},
-		},
+		Title:  text{"A is killed, and B asks", "A 被杀掉，B 来加锁"},
+		Asked:  shot{after("B", history.Refused), "A  0", text{"EXPIRE will never come. Redis does not know that A is dead, so it refuses B.", "EXPIRE 永远不会来了。Redis 不知道 A 已经挂了，照样拒绝 B。"}},
+		Beside: shot{after("B", history.Refused), ".  0", text{"B is refused here too, but this key is counting down.", "B 同样被拒绝，不过这个 key 正在倒计时。"}},
 	}, {
-		Title: text{"B keeps trying", "B 不断重试"},
-		Shows: [2]string{"A  0", "B B 1"},
-		Sides: [2]shot{
-			{after("B", history.GaveUp), text{"Two TTLs later, the dead client's key is still there. Somebody has to delete it by hand.", "两个 TTL 过去了，A 留下的 key 还在，只能靠人工删除。"}},
-			{after("B", history.Write), text{"A's key has expired. B has taken the lock and made its update.", "A 的 key 到期消失，B 拿到锁，完成了更新。"}},
-		},
+		Title:  text{"B keeps trying", "B 不断重试"},
+		Asked:  shot{after("B", history.GaveUp), "A  0", text{"Two TTLs later, the dead client's key is still there. Somebody has to delete it by hand.", "两个 TTL 过去了，A 留下的 key 还在，只能靠人工删除。"}},
+		Beside: shot{after("B", history.Write), "B B 1", text{"A's key has expired. B has taken the lock and made its update.", "A 的 key 到期消失，B 拿到锁，完成了更新。"}},
 	}},
 }
 
@@ -62,41 +53,26 @@ var lateRelease = lesson{
 		{"stuck", text{"The DEL removes only the expiry, and C waits for good", "DEL 只清掉了过期时间，C 永远等下去"}},
 	},
 	Scenes: []scene{{
-		Title: text{"A finishes in time", "A 按时做完"},
-		Shows: [2]string{"A  1", "A  1"},
-		Sides: [2]shot{
-			{after("A", history.Fault), text{"A has made its update and sent DEL. The network holds the DEL up, so the key is still there.", "A 更新完，发出了 DEL。可 DEL 堵在网络上，key 还在。"}},
-			{after("A", history.Fault), text{"A's release is held up too. It says: delete the key if it has my value.", "A 的解锁请求同样堵住了，它的内容是：value 是我的才删。"}},
-		},
+		Title:  text{"A finishes in time", "A 按时做完"},
+		Asked:  shot{after("A", history.Fault), "A  1", text{"A has made its update and sent DEL. The network holds the DEL up, so the key is still there.", "A 更新完，发出了 DEL。可 DEL 堵在网络上，key 还在。"}},
+		Beside: shot{after("A", history.Fault), "A  1", text{"A's release is held up too. It says: delete the key if it has my value.", "A 的解锁请求同样堵住了，它的内容是：value 是我的才删。"}},
 	}, {
 		Title:    text{"A's key expires, and B takes the lock", "A 的 key 过期，B 拿到锁"},
 		Question: text{"A's DEL is about to arrive, and then C asks for the lock. How does it end?", "A 的 DEL 马上就到，随后 C 来加锁。结果会怎样？"},
-		Shows:    [2]string{"B B 1", "B B 1"},
-		Sides: [2]shot{
-			{after("B", history.Read), text{"The key has the same name, but it is B's. B has read the counter and is at work.", "key 还叫这个名字，主人却已经是 B。B 读完计数器，正在干活。"}},
-			{after("B", history.Read), text{"The same so far: the key has B's value.", "到这里都一样：key 里存的是 B 的 value。"}},
-		},
+		Asked:    shot{after("B", history.Read), "B B 1", text{"The key has the same name, but it is B's. B has read the counter and is at work.", "key 还叫这个名字，主人却已经是 B。B 读完计数器，正在干活。"}},
+		Beside:   shot{after("B", history.Read), "B B 1", text{"The same so far: the key has B's value.", "到这里都一样：key 里存的是 B 的 value。"}},
 	}, {
-		Title: text{"A's release arrives", "A 的解锁请求到了"},
-		Shows: [2]string{"- B 1", "B B 1"},
-		Sides: [2]shot{
-			{after("A", history.Repair), text{"DEL does not ask whose key it is. B's key is gone, and nobody tells B.", "DEL 不管 key 是谁的。B 的 key 没了，B 却毫不知情。"}},
-			{after("A", history.Repair), text{"The script finds B's value, not A's, and deletes nothing.", "脚本发现 value 是 B 的，不是 A 的，于是什么也不删。"}},
-		},
+		Title:  text{"A's release arrives", "A 的解锁请求到了"},
+		Asked:  shot{after("A", history.Repair), "- B 1", text{"DEL does not ask whose key it is. B's key is gone, and nobody tells B.", "DEL 不管 key 是谁的。B 的 key 没了，B 却毫不知情。"}},
+		Beside: shot{after("A", history.Repair), "B B 1", text{"The script finds B's value, not A's, and deletes nothing.", "脚本发现 value 是 B 的，不是 A 的，于是什么也不删。"}},
 	}, {
-		Title: text{"C asks", "C 来加锁"},
-		Shows: [2]string{"C BC 1", "B B 1"},
-		Sides: [2]shot{
-			{after("C", history.Read), text{"C finds no key and gets in. It reads the same number that B read.", "没有 key，C 加锁成功，读到的数和 B 一样。"}},
-			{after("C", history.Refused), text{"B's key keeps C out.", "B 的 key 还在，C 进不来。"}},
-		},
+		Title:  text{"C asks", "C 来加锁"},
+		Asked:  shot{after("C", history.Read), "C BC 1", text{"C finds no key and gets in. It reads the same number that B read.", "没有 key，C 加锁成功，读到的数和 B 一样。"}},
+		Beside: shot{after("C", history.Refused), "B B 1", text{"B's key keeps C out.", "B 的 key 还在，C 进不来。"}},
 	}, {
-		Title: text{"Everybody finishes", "各自做完"},
-		Shows: [2]string{"-  2", "-  3"},
-		Sides: [2]shot{
-			{theEnd, text{"B and C both wrote 2. After three updates, the counter says 2.", "B 和 C 写的都是 2。三个客户端各加了一，计数器却只有 2。"}},
-			{theEnd, text{"C had its turn after B. After three updates, the counter says 3.", "C 等 B 做完才进去。三个客户端各加了一，计数器正好是 3。"}},
-		},
+		Title:  text{"Everybody finishes", "各自做完"},
+		Asked:  shot{theEnd, "-  2", text{"B and C both wrote 2. After three updates, the counter says 2.", "B 和 C 写的都是 2。三个客户端各加了一，计数器却只有 2。"}},
+		Beside: shot{theEnd, "-  3", text{"C had its turn after B. After three updates, the counter says 3.", "C 等 B 做完才进去。三个客户端各加了一，计数器正好是 3。"}},
 	}},
 }
 
@@ -119,29 +95,20 @@ var renewal = lesson{
 	Scenes: []scene{{
 		Title:    text{"A takes the lock", "A 拿到锁"},
 		Question: text{"A's work is going to take two TTLs, while B keeps asking. How does it end?", "A 的业务要跑两个 TTL，B 一直在重试。结果会怎样？"},
-		Shows:    [2]string{"A A 0", "..... A 0"},
-		Sides: [2]shot{
-			{after("A", history.Read), text{"A has read the counter, and will write it back plus one. Watch the time left on its key.", "A 读了计数器，打算加一再写回去。留意 key 的剩余时间。"}},
-			{after("A", history.Read), text{"quorumlock keeps its key on five nodes; lesson 5 says why. What matters here is that it renews.", "quorumlock 把 key 放在五个节点上，原因见第 5 课。这里只看一点：它会续期。"}},
-		},
+		Asked:    shot{after("A", history.Read), "A A 0", text{"A has read the counter, and will write it back plus one. Watch the time left on its key.", "A 读了计数器，打算加一再写回去。留意 key 的剩余时间。"}},
+		Beside:   shot{after("A", history.Read), "..... A 0", text{"quorumlock keeps its key on five nodes; lesson 5 says why. What matters here is that it renews.", "quorumlock 把 key 放在五个节点上，原因见第 5 课。这里只看一点：它会续期。"}},
 	}, {
-		Title: text{"Time passes", "时间一点点过去"},
-		Shows: [2]string{"[A-] A 0", "..... A 0"},
-		Sides: [2]shot{
-			{before("B", history.Acquired), text{"The key runs out while A is at work. Redis tells nobody.", "A 还在干活，key 却到期了。Redis 不会通知任何人。"}},
-			{after("A", history.Renewed).second(), text{"Every third of the TTL, a watchdog winds the time left up again.", "每过三分之一个 TTL，看门狗就把剩余时间重新续满。"}},
-		},
+		Title:  text{"Time passes", "时间一点点过去"},
+		Asked:  shot{before("B", history.Acquired), "[A-] A 0", text{"The key runs out while A is at work. Redis tells nobody.", "A 还在干活，key 却到期了。Redis 不会通知任何人。"}},
+		Beside: shot{after("A", history.Renewed).second(), "..... A 0", text{"Every third of the TTL, a watchdog winds the time left up again.", "每过三分之一个 TTL，看门狗就把剩余时间重新续满。"}},
 	}, {
-		Title: text{"B asks again", "B 再次加锁"},
-		Shows: [2]string{"B AB 0", "..... A 0"},
-		Sides: [2]shot{
-			{after("B", history.Read), text{"B gets in, and reads the same number that A read.", "B 加锁成功，读到的数和 A 一样。"}},
-			{before("A", history.Write), text{"Two TTLs have passed, and the keys are still A's.", "两个 TTL 过去了，key 仍然是 A 的。"}},
-		},
+		Title:  text{"B asks again", "B 再次加锁"},
+		Asked:  shot{after("B", history.Read), "B AB 0", text{"B gets in, and reads the same number that A read.", "B 加锁成功，读到的数和 A 一样。"}},
+		Beside: shot{before("A", history.Write), "..... A 0", text{"Two TTLs have passed, and the keys are still A's.", "两个 TTL 过去了，key 仍然是 A 的。"}},
 	}, {
-		Title: bothFinish,
-		Shows: [2]string{"-  1", ".....  2"},
-		Sides: [2]shot{{theEnd, bothWroteOne}, {theEnd, tookTurns}},
+		Title:  bothFinish,
+		Asked:  shot{theEnd, "-  1", bothWroteOne},
+		Beside: shot{theEnd, ".....  2", tookTurns},
 	}},
 }
 
@@ -164,29 +131,20 @@ var masterFailover = lesson{
 	Scenes: []scene{{
 		Title: text{"A takes the lock", "A 拿到锁"}, Pictured: true,
 		Question: text{"The master is about to die, and the replica takes over. Then B asks. How does it end?", "主节点马上宕机，从节点接替，随后 B 来加锁。结果会怎样？"},
-		Shows:    [2]string{"A- A 0", "A-.... A 0"},
-		Sides: [2]shot{
-			{before("master", history.Fault), text{"The master has said yes, and A is at work. The key is still on its way to the replica.", "主节点已经答应，A 开始干活了。这时 key 还没复制到从节点。"}},
-			{before("node 1", history.Fault), text{"A asked five independent masters. Node 1 has a replica that lags in the same way.", "A 问的是五个相互独立的主节点。节点 1 也有一个滞后的从节点。"}},
-		},
+		Asked:    shot{before("master", history.Fault), "A- A 0", text{"The master has said yes, and A is at work. The key is still on its way to the replica.", "主节点已经答应，A 开始干活了。这时 key 还没复制到从节点。"}},
+		Beside:   shot{before("node 1", history.Fault), "A-.... A 0", text{"A asked five independent masters. Node 1 has a replica that lags in the same way.", "A 问的是五个相互独立的主节点。节点 1 也有一个滞后的从节点。"}},
 	}, {
 		Title: text{"The master dies, and the replica is promoted", "主节点宕机，从节点升为主"}, Pictured: true,
-		Shows: [2]string{"x- A 0", "xq.... A 0"},
-		Sides: [2]shot{
-			{after("replica", history.Repair), text{"The only copy of the key died with the master. A still believes that it holds the lock.", "唯一的那份 key 跟着主节点没了，A 却以为自己还拿着锁。"}},
-			{after("replica", history.Repair), text{"One copy of five is lost. The promoted node may have missed a key, so it has no vote for a while.", "五份只丢了一份。刚升主的节点可能漏了 key，所以暂时不能投票。"}},
-		},
+		Asked:  shot{after("replica", history.Repair), "x- A 0", text{"The only copy of the key died with the master. A still believes that it holds the lock.", "唯一的那份 key 跟着主节点没了，A 却以为自己还拿着锁。"}},
+		Beside: shot{after("replica", history.Repair), "xq.... A 0", text{"One copy of five is lost. The promoted node may have missed a key, so it has no vote for a while.", "五份只丢了一份。刚升主的节点可能漏了 key，所以暂时不能投票。"}},
 	}, {
 		Title: text{"B asks", "B 来加锁"}, Pictured: true,
-		Shows: [2]string{"xB AB 0", "xq.... A 0"},
-		Sides: [2]shot{
-			{after("B", history.Read), text{"The new master has never heard of A, and says yes to B.", "新主节点根本不知道有 A，就把锁给了 B。"}},
-			{after("B", history.Refused), text{"B needs three votes, and the other nodes still have A's key.", "B 需要三票，可其余节点上都还是 A 的 key。"}},
-		},
+		Asked:  shot{after("B", history.Read), "xB AB 0", text{"The new master has never heard of A, and says yes to B.", "新主节点根本不知道有 A，就把锁给了 B。"}},
+		Beside: shot{after("B", history.Refused), "xq.... A 0", text{"B needs three votes, and the other nodes still have A's key.", "B 需要三票，可其余节点上都还是 A 的 key。"}},
 	}, {
-		Title: bothFinish,
-		Shows: [2]string{"x-  1", "xq....  2"},
-		Sides: [2]shot{{theEnd, bothWroteOne}, {theEnd, tookTurns}},
+		Title:  bothFinish,
+		Asked:  shot{theEnd, "x-  1", bothWroteOne},
+		Beside: shot{theEnd, "xq....  2", tookTurns},
 	}},
 }
 

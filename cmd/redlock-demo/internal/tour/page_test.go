@@ -89,7 +89,7 @@ func (r *reader) expect(shown []text, hidden ...text) {
 // scene is what the reader should see of one lock in a step.
 func (l played) scene(step, side int) []text {
 	f := l.Takes[side].Frames[step]
-	shown := []text{l.Scenes[step].Sides[side].Say, l.Scenes[step].Title, l.Takes[side].Lock}
+	shown := []text{l.Scenes[step].Shots()[side].Say, l.Scenes[step].Title, l.Takes[side].Lock}
 	for _, b := range slices.Concat(f.Nodes, f.Clients, []box{f.Counter}) {
 		shown = append(shown, b.Name, b.State)
 		for _, line := range b.Lines {
@@ -111,13 +111,13 @@ func (r *reader) study(l played, rightly bool) {
 	for step, s := range l.Scenes {
 		if s.Question != (text{}) {
 			r.next() // which must not lead past the question
-			r.expect(append(l.scene(step, 0), s.Question), s.Sides[1].Say, l.Moral)
+			r.expect(append(l.scene(step, 0), s.Question), s.Beside.Say, l.Moral)
 			r.use(fmt.Sprint(choice+1), fmt.Sprintf("button[value=%s]", l.Answers[choice].ID))
 			answered = true
 		}
 		switch {
 		case !answered:
-			r.expect(l.scene(step, 0), s.Sides[1].Say, l.Moral)
+			r.expect(l.scene(step, 0), s.Beside.Say, l.Moral)
 		case step < len(l.Scenes)-1:
 			r.expect(append(l.scene(step, 0), l.scene(step, 1)...), l.Moral)
 		default:

@@ -13,8 +13,7 @@ type Picture struct {
 }
 
 // Pictures returns those of the guide.
-func (t Tour) Pictures() []Picture {
-	var all []Picture
+func (t Tour) Pictures() (all []Picture) {
 	for _, l := range t.Lessons {
 		if slices.ContainsFunc(l.Scenes, func(s scene) bool { return s.Pictured }) {
 			all = append(all,

@@ -4,6 +4,7 @@
 package tour
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,21 +99,19 @@ func (l lesson) record(side int, run func() (failover.Result, error)) (take, err
 // cut finds the lesson's scenes in a run.
 func (l lesson) cut(side int, r failover.Result) (take, error) {
 	t := take{Lock: lockCaptions[r.Lock], Outcome: outcomeOf(r.Findings), Emulated: r.Emulated}
-	previous, tokenTone := 0, faint
-	if l.AboutTokens {
-		tokenTone = plain
-	}
+	previous := 0
 	for i, s := range l.Scenes {
-		at := s.Sides[side].At.find(r)
+		shot := s.Shots()[side]
+		at := shot.At.find(r)
 		if at < previous {
 			return take{}, fmt.Errorf("the run has no scene %q; the machine may be too busy", s.Title.EN)
 		}
-		v := view{r, r.Snapshots[at], tokenTone}
-		if !regexp.MustCompile("^" + s.Shows[side] + "$").MatchString(v.sketch()) {
-			return take{}, fmt.Errorf("the scene %q shows %q, not %q; the machine may be too busy", s.Title.EN, v.sketch(), s.Shows[side])
+		v := view{r, r.Snapshots[at], cmp.Or(l.TokenTone, faint)}
+		if !regexp.MustCompile("^" + shot.Shows + "$").MatchString(v.sketch()) {
+			return take{}, fmt.Errorf("the scene %q shows %q, not %q; the machine may be too busy", s.Title.EN, v.sketch(), shot.Shows)
 		}
 		f := v.frame()
-		if i > 0 && s.Sides[side].At != theEnd { // where everything changes, as all leave
+		if i > 0 && shot.At != theEnd { // where everything changes, as all leave
 			f.markChanges(t.Frames[i-1])
 		}
 		t.Frames, previous = append(t.Frames, f), at

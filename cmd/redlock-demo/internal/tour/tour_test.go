@@ -128,8 +128,8 @@ func lessonOnOneGrant(name string) lesson {
 	l.Scenes = slices.Clone(l.Scenes)
 	for i := range l.Scenes {
 		s := &l.Scenes[i]
-		s.Shows = [2]string{regexp.QuoteMeta(name + " " + name + " 0"), ".*"}
-		s.Pictured, s.Sides[0].At, s.Sides[1].At = true, after(name, history.Acquired), theEnd
+		s.Pictured = true
+		s.Asked.At, s.Asked.Shows = after(name, history.Acquired), regexp.QuoteMeta(name+" "+name+" 0")
 	}
 	return l
 }
@@ -182,7 +182,7 @@ func TestTheBuiltCopyHasEveryLessonAsItStands(t *testing.T) {
 			all = append(all, a.Says)
 		}
 		for _, s := range l.Scenes {
-			all = append(all, s.Title, s.Question, s.Sides[0].Say, s.Sides[1].Say)
+			all = append(all, s.Title, s.Question, s.Asked.Say, s.Beside.Say)
 		}
 		for _, said := range all {
 			assert.True(t, strings.Contains(page, said.EN) && strings.Contains(page, said.ZH),
