@@ -2,12 +2,9 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,13 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/course"
-	"github.com/quorumlock/quorumlock/failover/locks/driver"
 )
 
 type learnFlags struct {
-	start, command, level string
-	language, backend     string
-	all, json             bool
+	course.Lock
+	start, level, language string
+	all, json              bool
 }
 
 var (
@@ -46,7 +42,7 @@ It exits 1 if a level failed.`,
   redlock-demo learn --exec 'python3 mylock/lock.py' --level 5 --lang zh`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			starting := f.start != "" && len(args) == 1 && args[0] != ""
-			playing := strings.TrimSpace(f.command) != "" && len(args) == 0
+			playing := strings.TrimSpace(f.Command) != "" && len(args) == 0
 			if !starting && !playing {
 				return fmt.Errorf("begin with --start %s and a folder, or play your lock with --exec 'COMMAND'", strings.Join(starterNames, "|"))
 			}
@@ -56,73 +52,36 @@ It exits 1 if a level failed.`,
 			// Cobra would check these groups after the hook that tells bad usage from other errors.
 			return cmd.ValidateFlagGroups()
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			n := course.Narrator{Language: course.Language(f.language), Palette: paletteFor(cmd.OutOrStdout())}
-			if len(args) > 0 {
-				return f.writeStarter(cmd, n, args[0])
-			}
-			return f.play(cmd, n)
-		},
+		RunE: f.run,
 	}
 	cmd.Flags().StringVar(&f.start, "start", "", "write a starter in `LANGUAGE`: "+strings.Join(starterNames, ", "))
-	cmd.Flags().StringVar(&f.command, "exec", "", "play the lock that the shell `COMMAND` runs")
+	cmd.Flags().StringVar(&f.Command, "exec", "", "play the lock that the shell `COMMAND` runs")
 	cmd.Flags().StringVar(&f.level, "level", "", "play only this `LEVEL`, a number or a name")
-	cmd.Flags().StringVar(&f.language, "lang", string(course.English), "speak en or zh")
+	cmd.Flags().StringVar(&f.language, "lang", "en", "speak en or zh")
 	cmd.Flags().BoolVar(&f.all, "all", false, "go on after a level that fails")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the levels as a JSON array")
-	addBackendFlag(cmd, &f.backend)
+	addBackendFlag(cmd, &f.Backend)
 	for _, playing := range []string{"exec", "level", "all", "json"} {
 		cmd.MarkFlagsMutuallyExclusive("start", playing)
 	}
 	limitFlag(cmd, "start", starterNames...)
 	limitFlag(cmd, "level", levelNames...)
-	limitFlag(cmd, "lang", string(course.English), string(course.Chinese))
+	limitFlag(cmd, "lang", "en", "zh")
 	return cmd
 }
 
-func (f *learnFlags) writeStarter(cmd *cobra.Command, n course.Narrator, dir string) error {
-	starter := course.Starters()[slices.Index(starterNames, f.start)]
-	if err := starter.Write(dir, n.Language); err != nil {
+func (f *learnFlags) run(cmd *cobra.Command, args []string) error {
+	n := course.Narrator{Chinese: f.language == "zh", Palette: paletteFor(cmd.OutOrStdout()), Out: unlessJSON(cmd, f.json, io.Discard)}
+	if i := slices.Index(starterNames, f.start); i >= 0 {
+		return n.Start(course.Starters()[i], args[0], os.Args[0])
+	}
+	levels := course.Levels()
+	if i := slices.Index(levelNames, f.level); i >= 0 {
+		levels = levels[i : i+1]
+	}
+	outcomes, err := n.Play(cmd.Context(), f.Lock, levels, f.all)
+	if len(outcomes) == 0 {
 		return err
 	}
-	play := os.Args[0] + " learn --exec " + driver.Quote(starter.Command(dir))
-	if n.Language != course.English {
-		play += " --lang " + f.language
-	}
-	cmd.Print(n.Started(filepath.Join(dir, starter.LockFile), play))
-	if _, err := exec.LookPath(starter.Interpreter); err != nil {
-		cmd.Print(n.NotInstalled(starter.Interpreter))
-	}
-	return nil
-}
-
-func (f *learnFlags) play(cmd *cobra.Command, n course.Narrator) error {
-	levels, ending := course.Levels(), n.Finale()
-	if i := slices.Index(levelNames, f.level); i >= 0 {
-		levels, ending = levels[i:i+1], n.Next(levels[i])
-	}
-	out := unlessJSON(cmd, f.json, io.Discard)
-	var records []course.Record
-	var failed []string
-	for _, level := range levels {
-		fmt.Fprint(out, n.Heading(level))
-		outcome, err := level.Play(cmd.Context(), f.command, f.backend)
-		if err != nil {
-			fmt.Fprintln(out)
-			return err
-		}
-		fmt.Fprint(out, n.Tell(outcome))
-		records = append(records, n.Record(outcome))
-		if outcome.Passed() {
-			continue
-		}
-		failed = append(failed, level.Name)
-		if !f.all || outcome.Unplayable() {
-			break
-		}
-	}
-	if len(failed) > 0 {
-		return cmp.Or(printResult(cmd, f.json, records, ""), errors.New(n.NotPassed(failed)))
-	}
-	return printResult(cmd, f.json, records, ending)
+	return cmp.Or(printResult(cmd, f.json, outcomes, ""), err)
 }

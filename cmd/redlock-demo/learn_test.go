@@ -23,12 +23,13 @@ func TestTwoCommandsGiveTheFirstFailingLevel(t *testing.T) {
 
 	d := newDemo(t, "learn", "--exec", command[1])
 	assert.Equal(t, exitUnexpected, d.exitCode())
-	assert.Regexp(t, `(?s)^Level 1, exclude: .*\(1 node\) \.\.\. FAILED\n.*orders = "locked", never expires.*B takes the lock`, d.stdout.String())
+	assert.Regexp(t, `(?s)^Level 1, exclude: .*\(1 node\) \.\.\. FAILED\n.*orders = "locked", never expires.*B +takes the lock`, d.stdout.String())
 	assert.Regexp(t, `(?s)What happened.*Hint.*SET key value NX.*Q24`, d.stdout.String())
 	assert.NotContains(t, d.stdout.String(), "Level 2")
 	assertFits(t, d.stdout.String())
 
-	d = newDemo(t, "learn", "--exec", command[1], "--json", "--lang", "zh")
+	// The JSON is the same for any level that fails, so this needs no second run of the starter.
+	d = newDemo(t, "learn", "--exec", "true", "--json", "--lang", "zh")
 	assert.Equal(t, exitUnexpected, d.exitCode())
 	var levels []struct {
 		Level, Hint string
@@ -38,7 +39,7 @@ func TestTwoCommandsGiveTheFirstFailingLevel(t *testing.T) {
 	require.Len(t, levels, 1)
 	assert.Equal(t, "exclude", levels[0].Level)
 	assert.Equal(t, new(bool), levels[0].Passed)
-	assert.Contains(t, levels[0].Hint, "不存在")
+	assert.Contains(t, levels[0].Hint, "解释器")
 }
 
 func TestLearnNamesAMissingInterpreterOnce(t *testing.T) {
@@ -51,7 +52,6 @@ func TestLearnNamesAMissingInterpreterOnce(t *testing.T) {
 }
 
 func TestLearnRefusesBadUsage(t *testing.T) {
-	t.Parallel()
 	for want, args := range map[string][]string{
 		"begin with --start":      {},
 		"and a folder":            {"--start", "go"},
@@ -60,8 +60,6 @@ func TestLearnRefusesBadUsage(t *testing.T) {
 		`unknown --level "13"`:    {"--exec", "true", "--level", "13"},
 		"none of the others":      {"--exec", "true", "--start", "go", "mine"},
 	} {
-		d := newDemo(t, append([]string{"learn"}, args...)...)
-		assert.Equal(t, exitUsage, d.exitCode(), args)
-		assert.Contains(t, d.stderr.String(), want)
+		assertBadUsage(t, want, append([]string{"learn"}, args...)...)
 	}
 }

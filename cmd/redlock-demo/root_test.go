@@ -25,6 +25,16 @@ func inProcess(t *testing.T, root *cobra.Command, args ...string) (code int, std
 	return execute(t.Context(), root), out.String(), errs.String()
 }
 
+// assertBadUsage returns the complaint, which must mention want.
+func assertBadUsage(t *testing.T, want string, args ...string) string {
+	t.Helper()
+	code, stdout, stderr := inProcess(t, newRootCommand(), args...)
+	assert.Equal(t, exitUsage, code, args)
+	assert.Empty(t, stdout, args)
+	assert.Contains(t, stderr, want, args)
+	return stderr
+}
+
 func TestBadUsageExitsTwoAndNamesTheMistake(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for line, mentions := range map[string][]string{

@@ -5,7 +5,9 @@ package course
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
@@ -14,11 +16,11 @@ import (
 
 // Level is one step of the course.
 type Level struct {
-	Number int // from 1
-	Name   string
-	Nodes  int
+	Name   string `json:"level"`
+	Number int    `json:"number"` // from 1
+	Nodes  int    `json:"nodes"`
 	// Question is the number of the study guide's question that explains the level.
-	Question int
+	Question int `json:"question"`
 
 	title  text
 	rounds []round
@@ -41,31 +43,60 @@ type mistake struct {
 	happened, hint text
 }
 
-// Outcome is how a lock fared at one level.
+// Outcome is how a lock fared at one level. What follows Passed is there only for a level that failed.
 type Outcome struct {
 	Level
+	Passed   bool            `json:"passed"`
+	Happened string          `json:"happened,omitempty"`
+	Hint     string          `json:"hint,omitempty"`
+	Printed  []string        `json:"printed,omitempty"` // by the learner's lock
+	Run      *history.Result `json:"run,omitempty"`
+
 	round   round
-	run     history.Result
-	mistake *mistake // nil if the level is passed
-	printed []string // by the learner's lock
+	mistake *mistake
 }
 
-// Passed reports whether the lock came through every round.
-func (o Outcome) Passed() bool { return o.mistake == nil }
+// A Lock is the learner's: the shell command that drives it, and the back end to play it on.
+type Lock struct{ Command, Backend string }
 
-// Unplayable reports whether the lock never got as far as a grant, so that no other level would tell more.
-func (o Outcome) Unplayable() bool { return o.mistake == &neverStarted || o.mistake == &neverGranted }
+// Play puts the lock through the levels and tells how it fared. It stops at the first that
+// fails, unless all is set. A level that failed gives an error beside the outcomes.
+func (n Narrator) Play(ctx context.Context, lock Lock, levels []Level, all bool) (outcomes []Outcome, _ error) {
+	var failed []string
+	for _, l := range levels {
+		n.heading(l)
+		o, err := n.play(ctx, lock, l)
+		if err != nil {
+			fmt.Fprintln(n.Out)
+			return nil, err
+		}
+		fmt.Fprint(n.Out, n.tell(o))
+		outcomes = append(outcomes, o)
+		if o.Passed {
+			continue
+		}
+		failed = append(failed, l.Name)
+		// No other level would tell more of a lock that never got as far as a grant.
+		if !all || o.mistake == &neverStarted || o.mistake == &neverGranted {
+			break
+		}
+	}
+	if len(failed) > 0 {
+		return outcomes, errors.New(n.say(text{"not passed: ", "未通过："}) + strings.Join(failed, ", "))
+	}
+	n.congratulate(levels)
+	return outcomes, nil
+}
 
 // printedLines is enough for a traceback, or for a few lines of each client's debugging.
 const printedLines = 12
 
-// Play puts the lock that the shell command drives through the level. A lock that crashes has
-// failed the level; an error says that the level could not be played.
-func (l Level) Play(ctx context.Context, command, backend string) (Outcome, error) {
+// play plays one level. A lock that crashes has failed it; an error says that it could not be played.
+func (n Narrator) play(ctx context.Context, lock Lock, l Level) (Outcome, error) {
 	for _, r := range l.rounds {
-		learner := &driver.Command{Line: command, Quorum: l.Nodes > 1}
-		run, err := failover.Run(ctx, r.scenario, learner.Contender(), failover.Options{Backend: backend, Snapshots: true})
-		o := Outcome{Level: l, round: r, run: run, printed: learner.Stderr(printedLines)}
+		learner := &driver.Command{Line: lock.Command, Quorum: l.Nodes > 1}
+		run, err := failover.Run(ctx, r.scenario, learner.Contender(), failover.Options{Backend: lock.Backend, Snapshots: true})
+		o := Outcome{Level: l, Printed: learner.Stderr(printedLines), Run: &run, round: r}
 		switch {
 		case ctx.Err() != nil:
 			return o, context.Cause(ctx)
@@ -76,11 +107,12 @@ func (l Level) Play(ctx context.Context, command, backend string) (Outcome, erro
 		default:
 			o.mistake = r.judge(run)
 		}
-		if !o.Passed() {
+		if o.mistake != nil {
+			o.Happened, o.Hint = n.say(o.mistake.happened), n.say(o.mistake.hint)
 			return o, nil
 		}
 	}
-	return Outcome{Level: l}, nil
+	return Outcome{Level: l, Passed: true}, nil
 }
 
 func (r round) judge(run history.Result) *mistake {

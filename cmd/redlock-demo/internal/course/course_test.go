@@ -1,7 +1,9 @@
 package course
 
 import (
+	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,39 +21,46 @@ import (
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
 
+var english = Narrator{Out: io.Discard}
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // so that slots alone decides how many levels play at once
+	m.Run()
+}
+
 // start writes a starter into a new folder, and returns the command that drives it.
 // With solved, the lock from testdata takes the place of the starter's.
 func start(t *testing.T, name string, solved bool) (command string) {
 	t.Helper()
 	testfleet.NeedRedis(t)
 	s := Starters()[slices.IndexFunc(Starters(), func(s Starter) bool { return s.Name == name })]
-	if _, err := exec.LookPath(s.Interpreter); err != nil {
-		t.Skipf("install %s to play its starter", s.Interpreter)
-	}
+	needInterpreter(t, s)
 	dir := filepath.Join(t.TempDir(), "it's mine")
-	require.NoError(t, s.Write(dir, Chinese))
+	require.NoError(t, Narrator{Chinese: true, Out: io.Discard}.Start(s, dir, ""))
+	if name == "python" { // every client would start a version manager's script, which costs more than Python
+		python, err := pythonItself()
+		require.NoError(t, err)
+		s.Interpreter = driver.Quote(string(python)) + " -S"
+	}
 	if !solved {
-		return s.Command(dir)
+		return s.command(dir)
 	}
 	solution, err := os.ReadFile(filepath.Join("testdata", name, s.LockFile))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, s.LockFile), solution, 0o644))
-	// Some fifty clients start this, so it is worth sparing each the go command, or a version manager's script.
-	switch name {
-	case "go":
-		out, err := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-o", "lock").CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		return driver.Quote(filepath.Join(dir, "lock"))
-	case "python":
-		python, err := exec.CommandContext(t.Context(), s.Interpreter, "-c", "import sys; print(sys.executable, end='')").Output()
-		require.NoError(t, err)
-		s.Interpreter = driver.Quote(string(python)) + " -S"
+	if name != "go" {
+		return s.command(dir)
 	}
-	return s.Command(dir)
+	// Some fifty clients start this, so it is worth sparing each the go command.
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-o", "lock").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return driver.Quote(filepath.Join(dir, "lock"))
 }
 
+var pythonItself = sync.OnceValues(exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output)
+
 // slots is shared by all tests. Levels mostly wait, so more of them fit at once than t.Parallel would allow.
-var slots = make(chan struct{}, 6)
+var slots = make(chan struct{}, 12)
 
 // plays runs levels side by side, each as a subtest.
 type plays struct {
@@ -65,19 +74,19 @@ func (p *plays) expect(name, command string, level int, want *mistake) {
 		slots <- struct{}{}
 		defer func() { <-slots }()
 		p.t.Run(fmt.Sprintf("%s/level-%d", name, level), func(t *testing.T) {
-			o, err := Levels()[level-1].Play(t.Context(), command, "process")
+			o, err := english.play(t.Context(), Lock{command, "process"}, Levels()[level-1])
 			require.NoError(t, err)
-			told := Narrator{Language: English}.Tell(o)
-			require.Equal(t, want == nil, o.Passed(), told)
+			told := english.tell(o)
+			require.Equal(t, want == nil, o.Passed, told)
 			if want == nil {
 				return
 			}
 			assert.Equal(t, want.happened, o.mistake.happened, told)
-			for _, e := range o.run.Events {
+			for _, e := range o.Run.Events {
 				assert.True(t, hasChinese(o.round.caption(e).zh), "%q is not translated", e.Text)
 			}
-			if o.run.Status == history.Finished {
-				assert.Contains(t, told, "    | ", "what the nodes stored")
+			if o.Run.Status == history.Finished {
+				assert.Contains(t, told, " | ", "what the nodes stored")
 			}
 		})
 	})
@@ -146,7 +155,6 @@ func TestOtherLocksGetTheirOwnHints(t *testing.T) {
 		{"TwoIsEnough", 9, &tooFewVotes},
 		{"HighestCount", 12, &fencing.rounds[1].mistakes[0]},
 		{"ReturnsTrue", 1, &neverStarted},
-		{"MistypesACommand", 1, &crashed},
 	} {
 		p.expect(c.class, locks+" "+c.class, c.level, c.want)
 	}
@@ -154,12 +162,14 @@ func TestOtherLocksGetTheirOwnHints(t *testing.T) {
 
 func TestACrashShowsWhatTheLockPrinted(t *testing.T) {
 	t.Parallel()
-	o, err := Levels()[0].Play(t.Context(), start(t, "python", true)+" MistypesACommand", "process")
+	o, err := english.play(t.Context(), Lock{start(t, "python", true) + " MistypesACommand", "process"}, Levels()[0])
 	require.NoError(t, err)
+	assert.Same(t, &crashed, o.mistake)
 
-	told := Narrator{Language: English}.Tell(o)
+	told := english.tell(o)
 	assert.Contains(t, told, "Redis refused ('DELETE'")
 	assert.Contains(t, told, "lock.py")
+	assert.Contains(t, told, "Redis 拒绝了", "this starter was written in Chinese")
 	assert.NotContains(t, told, "driver")
 }
 
@@ -180,17 +190,40 @@ func TestEveryLevelSpeaksBothLanguages(t *testing.T) {
 	}
 }
 
+// The tests above play the Chinese starters. The English ones are those less some lines, and must still be programs.
+func TestAnEnglishStarterAnswersTheCourse(t *testing.T) {
+	t.Parallel()
+	for _, s := range Starters() {
+		t.Run(s.Name, func(t *testing.T) {
+			needInterpreter(t, s)
+			dir := t.TempDir()
+			require.NoError(t, english.Start(s, dir, ""))
+			cmd := exec.CommandContext(t.Context(), "sh", "-c", s.command(dir))
+			cmd.Stdin = strings.NewReader(`{"id":1,"op":"init","addrs":[]}` + "\n")
+			out, err := cmd.CombinedOutput()
+			require.NoError(t, err, "%s", out)
+			assert.JSONEq(t, `{"id":1,"ok":true}`, string(out))
+		})
+	}
+}
+
+func needInterpreter(t *testing.T, s Starter) {
+	if _, err := exec.LookPath(s.Interpreter); err != nil {
+		t.Skipf("install %s to play its starter", s.Interpreter)
+	}
+}
+
 func TestAStarterOverwritesNothing(t *testing.T) {
 	for _, s := range Starters() {
 		dir := t.TempDir()
-		require.NoError(t, s.Write(dir, English))
+		require.NoError(t, english.Start(s, dir, ""))
 		path := filepath.Join(dir, s.LockFile)
 		written, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.False(t, hasChinese(string(written)))
 
 		require.NoError(t, os.WriteFile(path, []byte("an hour's work"), 0o644))
-		require.ErrorContains(t, s.Write(dir, English), "name another folder")
+		require.ErrorContains(t, english.Start(s, dir, ""), "name another folder")
 		kept, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.Equal(t, "an hour's work", string(kept))

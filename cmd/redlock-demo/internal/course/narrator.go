@@ -1,46 +1,78 @@
 package course
 
 import (
+	"fmt"
+	"io"
 	"strings"
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-// Narrator puts the course into words.
+// text is something said in both languages.
+type text struct{ en, zh string }
+
+// A Narrator gives the course to one learner.
 type Narrator struct {
-	Language Language
-	Palette  report.Palette
+	Chinese bool
+	Palette report.Palette
+	Out     io.Writer
 }
 
-// Heading opens a level's line, before the level is played. Tell ends the line.
-func (n Narrator) Heading(l Level) string {
-	nodes := n.Language.sayf(text{"%d nodes", "%d 个节点"}, l.Nodes)
+func (n Narrator) say(t text) string {
+	if n.Chinese {
+		return t.zh
+	}
+	return t.en
+}
+
+func (n Narrator) sayf(format text, args ...any) string { return fmt.Sprintf(n.say(format), args...) }
+
+func (n Narrator) printf(format text, args ...any) { fmt.Fprint(n.Out, n.sayf(format, args...)) }
+
+// paragraph folds English prose to the terminal's width. An indented line is code, and Chinese
+// has no spaces to break at, so those stay whole.
+func (n Narrator) paragraph(prose string) string {
+	const margin = "  "
+	var b strings.Builder
+	for line := range strings.SplitSeq(prose, "\n") {
+		if n.Chinese || strings.HasPrefix(line, " ") {
+			b.WriteString(margin + line + "\n")
+		} else {
+			b.WriteString(report.Wrap(margin, line))
+		}
+	}
+	return b.String()
+}
+
+// heading opens a level's line, before the level is played. tell ends the line.
+func (n Narrator) heading(l Level) {
+	nodes := n.sayf(text{"%d nodes", "%d 个节点"}, l.Nodes)
 	if l.Nodes == 1 {
-		nodes = n.Language.say(text{"1 node", "1 个节点"})
+		nodes = n.say(text{"1 node", "1 个节点"})
 	}
-	return n.Language.sayf(text{"Level %d, %s: %s (%s) ... ", "第 %d 关 %s：%s（%s）... "}, l.Number, l.Name, n.Language.say(l.title), nodes)
+	n.printf(text{"Level %d, %s: %s (%s) ... ", "第 %d 关 %s：%s（%s）... "}, l.Number, l.Name, n.say(l.title), nodes)
 }
 
-// Tell says whether the level was passed and, if not, what happened and what to try.
-func (n Narrator) Tell(o Outcome) string {
-	if o.Passed() {
-		return n.Palette.Good(n.Language.say(text{"passed", "通过"})) + "\n"
+// tell says whether the level was passed and, if not, what happened and what to try.
+func (n Narrator) tell(o Outcome) string {
+	if o.Passed {
+		return n.Palette.Good(n.say(text{"passed", "通过"})) + "\n"
 	}
-	parts := []string{n.Palette.Bad(n.Language.say(text{"FAILED", "未通过"})) + "\n"}
-	if o.run.Status == history.Finished {
-		parts = append(parts, n.Language.paragraph(n.Language.say(o.round.story)), n.timeline(o))
+	parts := []string{n.Palette.Bad(n.say(text{"FAILED", "未通过"})) + "\n"}
+	if o.Run.Status == history.Finished {
+		parts = append(parts, n.paragraph(n.say(o.round.story)), n.timeline(o))
 	}
-	parts = append(parts, n.section(text{"What happened", "发生了什么"}, n.Language.say(o.mistake.happened)))
+	parts = append(parts, n.section(text{"What happened", "发生了什么"}, o.Happened))
 	if o.mistake == &noVerdict {
-		parts = append(parts, n.Language.paragraph(o.run.Reason))
+		parts = append(parts, n.section(text{"Where the level stopped", "关卡停在哪里（测试框架的英文原文）"}, o.Run.Reason))
 	}
-	if len(o.printed) > 0 {
-		parts = append(parts, n.section(text{"The last lines that your lock printed", "你的锁最后输出的几行"}, "  "+strings.Join(o.printed, "\n  ")))
+	if len(o.Printed) > 0 {
+		parts = append(parts, n.section(text{"The last lines that your lock printed", "你的锁最后输出的几行"}, "  "+strings.Join(o.Printed, "\n  ")))
 	}
-	parts = append(parts, n.section(text{"Hint", "提示"}, n.Language.say(o.mistake.hint)))
-	if o.run.Status == history.Finished {
-		parts = append(parts, n.Language.sayf(text{
+	parts = append(parts, n.section(text{"Hint", "提示"}, o.Hint))
+	if o.Run.Status == history.Finished {
+		parts = append(parts, n.sayf(text{
 			"Read more: Q%d in docs/interview.md. To play this level alone, add --level %d.\n",
 			"延伸阅读：docs/interview.zh-CN.md 的 Q%d。加上 --level %d 可以只玩这一关。\n",
 		}, o.Question, o.Number))
@@ -49,63 +81,20 @@ func (n Narrator) Tell(o Outcome) string {
 }
 
 func (n Narrator) section(title text, prose string) string {
-	return n.Palette.Bold(n.Language.say(title)) + "\n" + n.Language.paragraph(prose)
+	return n.Palette.Bold(n.say(title)) + "\n" + n.paragraph(prose)
 }
 
-// NotPassed names the levels that failed.
-func (n Narrator) NotPassed(levels []string) string {
-	return n.Language.say(text{"not passed: ", "未通过："}) + strings.Join(levels, ", ")
-}
-
-// Next is for a level that was played alone, and passed.
-func (n Narrator) Next(passed Level) string {
-	if passed.Number == len(Levels()) {
-		return n.Language.say(text{"That was the last. Leave --level out to play them all.\n", "这是最后一关。去掉 --level 可以从头全部玩一遍。\n"})
+// congratulate says how to go on after levels that were all passed.
+func (n Narrator) congratulate(passed []Level) {
+	switch {
+	case len(passed) > 1:
+		n.printf(text{
+			"\nYour lock has passed every level. docs/course.md says what can still break it.\n",
+			"\n你的锁通过了全部关卡。还有什么能弄坏它，见 docs/course.md。\n",
+		})
+	case passed[0].Number == len(Levels()):
+		n.printf(text{"That was the last. Leave --level out to play them all.\n", "这是最后一关。去掉 --level 可以从头全部玩一遍。\n"})
+	default:
+		n.printf(text{"Next: --level %d. Or leave --level out to play them all.\n", "下一关：--level %d。去掉 --level 则从头玩起。\n"}, passed[0].Number+1)
 	}
-	return n.Language.sayf(text{"Next: --level %d. Or leave --level out to play them all.\n", "下一关：--level %d。去掉 --level 则从头玩起。\n"}, passed.Number+1)
-}
-
-// Finale is for a lock that has passed every level.
-func (n Narrator) Finale() string {
-	return n.Language.say(text{
-		"\nYour lock has passed every level. docs/course.md says what can still break it.\n",
-		"\n你的锁通过了全部关卡。还有什么能弄坏它，见 docs/course.md。\n",
-	})
-}
-
-// Started tells a learner what to do with a new starter. play is the command that plays it.
-func (n Narrator) Started(file, play string) string {
-	return n.Language.sayf(text{
-		"Your lock is in %s. It is not much of a lock yet. See it fail:\n\n  %s\n\nThen edit it as the hint says, and run that again.\n",
-		"你的锁在 %s，现在还算不上一把锁。先看看它怎么失败：\n\n  %s\n\n然后照着提示修改，再运行同一条命令。\n",
-	}, file, play)
-}
-
-// NotInstalled says that a starter's interpreter is missing.
-func (n Narrator) NotInstalled(interpreter string) string {
-	return n.Language.sayf(text{"\n%s is not on your PATH. Install it first.\n", "\nPATH 里找不到 %s，请先安装。\n"}, interpreter)
-}
-
-// Record is an Outcome for JSON. What follows Passed is there only for a level that failed.
-type Record struct {
-	Level    string `json:"level"`
-	Number   int    `json:"number"`
-	Nodes    int    `json:"nodes"`
-	Question int    `json:"question"`
-	Passed   bool   `json:"passed"`
-
-	Happened string          `json:"happened,omitempty"`
-	Hint     string          `json:"hint,omitempty"`
-	Printed  []string        `json:"printed,omitempty"`
-	Run      *history.Result `json:"run,omitempty"`
-}
-
-// Record returns what Tell says, as data.
-func (n Narrator) Record(o Outcome) Record {
-	r := Record{Level: o.Name, Number: o.Number, Nodes: o.Nodes, Question: o.Question, Passed: o.Passed()}
-	if !r.Passed {
-		r.Happened, r.Hint = n.Language.say(o.mistake.happened), n.Language.say(o.mistake.hint)
-		r.Printed, r.Run = o.printed, &o.run
-	}
-	return r
 }

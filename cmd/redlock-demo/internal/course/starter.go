@@ -2,9 +2,9 @@ package course
 
 import (
 	"embed"
-	"fmt"
-	"io/fs"
+	"errors"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -13,7 +13,9 @@ import (
 	"github.com/quorumlock/quorumlock/failover/locks/driver"
 )
 
-//go:embed starters/*/kit.* starters/*/lock.*
+// The underscore keeps the go command from installing the Go starter as a program called go.
+//
+//go:embed _starters/*/kit.* _starters/*/lock.*
 var starterFiles embed.FS
 
 // A Starter is a lock that fails the first level, and the kit that connects it to the harness.
@@ -28,18 +30,15 @@ func Starters() []Starter {
 	return []Starter{{"php", "php", "lock.php"}, {"python", "python3", "lock.py"}, {"go", "go", "lock.go"}}
 }
 
-// chineseLine matches the lines that repeat a starter's comments in Chinese.
+// chineseLine matches the lines that repeat a starter's comments and messages in Chinese.
 var chineseLine = regexp.MustCompile(`(?m)^.*\p{Han}.*\n`)
 
-// Write puts the starter into dir, which it creates. It overwrites nothing.
-func (s Starter) Write(dir string, language Language) error {
-	files, err := s.files(language)
-	if err != nil {
-		return err
-	}
+// Start writes a starter into dir, which it creates, and says how program plays it. It overwrites nothing.
+func (n Narrator) Start(s Starter, dir, program string) error {
+	files := s.files(n.Chinese)
 	for name := range files {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return fmt.Errorf("%s already has a %s; name another folder", dir, name)
+			return errors.New(n.sayf(text{"%s already has a %s; name another folder", "%s 里已经有 %s 了，请换一个目录"}, dir, name))
 		}
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -50,33 +49,32 @@ func (s Starter) Write(dir string, language Language) error {
 			return err
 		}
 	}
+	n.printf(text{
+		"Your lock is in %s. It is not much of a lock yet. See it fail:\n\n  %s learn --exec %s\n\nThen edit it as the hint says, and run that again.\n",
+		"你的锁在 %s，现在还算不上一把锁。先看看它怎么失败：\n\n  %s learn --exec %s --lang zh\n\n然后照着提示修改，再运行同一条命令。\n",
+	}, filepath.Join(dir, s.LockFile), program, driver.Quote(s.command(dir)))
+	if _, err := exec.LookPath(s.Interpreter); err != nil {
+		n.printf(text{"\n%s is not on your PATH. Install it first.\n", "\nPATH 里找不到 %s，请先安装。\n"}, s.Interpreter)
+	}
 	return nil
 }
 
-func (s Starter) files(language Language) (map[string][]byte, error) {
-	paths, err := fs.Glob(starterFiles, "starters/"+s.Name+"/*")
-	if err != nil {
-		return nil, err
-	}
+func (s Starter) files(chinese bool) map[string][]byte {
 	files := map[string][]byte{}
-	for _, p := range paths {
-		content, err := starterFiles.ReadFile(p)
-		if err != nil {
-			return nil, err
+	for _, name := range []string{s.LockFile, "kit" + path.Ext(s.LockFile)} {
+		files[name], _ = starterFiles.ReadFile(path.Join("_starters", s.Name, name)) // each starter has both
+		if !chinese {
+			files[name] = chineseLine.ReplaceAll(files[name], nil)
 		}
-		if language != Chinese {
-			content = chineseLine.ReplaceAll(content, nil)
-		}
-		files[path.Base(p)] = content
 	}
 	if s.Name == "go" { // a folder with a go.mod cannot be embedded
 		files["go.mod"] = []byte("module mylock\n\ngo 1.24\n")
 	}
-	return files, nil
+	return files
 }
 
-// Command returns the shell command that drives the starter in dir.
-func (s Starter) Command(dir string) string {
+// command returns the shell command that drives the starter in dir.
+func (s Starter) command(dir string) string {
 	if s.Name == "go" {
 		return "go run -C " + shellPath(dir) + " ."
 	}

@@ -5,35 +5,29 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/history"
-	"github.com/quorumlock/quorumlock/failover/report"
 )
 
 // timeline lists the events of the failed run. Between them, it shows what a node stores
 // whenever that has changed.
 func (n Narrator) timeline(o Outcome) string {
-	var b strings.Builder
-	events := withoutExitOfTheKilled(o.run.Events)
-	tellUntil := func(at time.Duration) {
-		for ; len(events) > 0 && events[0].At <= at; events = events[1:] {
-			b.WriteString(n.event(events[0], o.round))
-		}
+	events := withoutExitOfTheKilled(o.Run.Events)
+	for i, e := range events {
+		events[i].Lane, events[i].Text = n.lane(e.Lane), n.event(e, o.round)
 	}
 	shown := map[string]history.NodeState{}
-	for _, s := range o.run.Snapshots {
-		tellUntil(s.At)
+	for _, s := range o.Run.Snapshots {
 		for _, node := range s.Nodes {
 			if last, ok := shown[node.Node]; !ok || !storeTheSame(node, last) {
-				b.WriteString(n.Palette.Dim(stamp(s.At)+"    | "+n.lane(node.Node)+": "+n.stored(node)) + "\n")
+				events = append(events, history.Event{At: s.At, Lane: n.lane(node.Node), Text: "| " + n.stored(node)})
 				shown[node.Node] = node
 			}
 		}
 	}
-	tellUntil(o.run.Duration)
-	return b.String()
+	slices.SortStableFunc(events, func(a, b history.Event) int { return cmp.Compare(a.At, b.At) })
+	return n.Palette.Events(events)
 }
 
 // withoutExitOfTheKilled leaves every history.Left that remains to stand for a release.
@@ -50,40 +44,33 @@ func storeTheSame(a, b history.NodeState) bool {
 	return a.Down == b.Down && a.Key == b.Key && a.Value == b.Value && (a.TimeLeft < 0) == (b.TimeLeft < 0)
 }
 
-func stamp(at time.Duration) string { return fmt.Sprintf("%7d ms  ", at.Milliseconds()) }
-
 func (n Narrator) event(e history.Event, r round) string {
-	says := n.Language.say(r.caption(e))
+	says := n.say(r.caption(e))
 	if e.Kind == history.Acquired && e.ValidUntil > 0 {
-		says += n.Language.sayf(text{", and may work until %d ms", "，可以干到 %d ms"}, e.ValidUntil.Milliseconds())
+		says += n.sayf(text{", and may work until %d ms", "，可以干到 %d ms"}, e.ValidUntil.Milliseconds())
 	}
 	if e.Kind == history.Acquired && e.Token > 0 {
-		says += n.Language.sayf(text{", with token %d", "，token 是 %d"}, e.Token)
+		says += n.sayf(text{", with token %d", "，token 是 %d"}, e.Token)
 	}
-	line := report.Wrap(stamp(e.At), n.lane(e.Lane)+" "+says)
-	if e.Kind == history.Fault || e.Kind == history.Repair {
-		return n.Palette.Warn(strings.TrimSuffix(line, "\n")) + "\n"
-	}
-	return line
+	return says
 }
 
-var chineseLanes = strings.NewReplacer("node", "节点", "master", "节点")
-
 func (n Narrator) lane(name string) string {
-	return n.Language.say(text{strings.Replace(name, "master", "the node", 1), chineseLanes.Replace(name)})
+	node := n.say(text{"node", "节点"})
+	return strings.NewReplacer("master", node, "node", node).Replace(name)
 }
 
 func (n Narrator) stored(node history.NodeState) string {
-	entry := history.Printable(fmt.Sprintf("%.20s = %.8q", node.Key, node.Value))
+	entry := fmt.Sprintf("%.20s = %.8q", node.Key, node.Value)
 	switch {
 	case node.Down:
-		return n.Language.say(text{"down", "已宕机"})
+		return n.say(text{"down", "已宕机"})
 	case node.Key == "":
-		return n.Language.say(text{"no key", "没有 key"})
+		return n.say(text{"no key", "没有 key"})
 	case node.TimeLeft < 0:
-		return n.Language.sayf(text{"%s, never expires", "%s，永不过期"}, entry)
+		return n.sayf(text{"%s, never expires", "%s，永不过期"}, entry)
 	}
-	return n.Language.sayf(text{"%s, expires in %d ms", "%s，%d ms 后过期"}, entry, node.TimeLeft.Milliseconds())
+	return n.sayf(text{"%s, expires in %d ms", "%s，%d ms 后过期"}, entry, node.TimeLeft.Milliseconds())
 }
 
 var (

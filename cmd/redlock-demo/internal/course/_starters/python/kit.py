@@ -1,4 +1,5 @@
 """Connects lock.py to `redlock-demo learn`. No level needs a change here."""
+# 这个文件把 lock.py 接到 `redlock-demo learn` 上，哪一关都不用改它。
 import json
 import os
 import select
@@ -53,7 +54,10 @@ class Node:
             raise ConnectionError
         kind, rest = line[0], line[1:-2]
         if kind == "-":
-            raise RedisError(f"Redis refused {command}: {rest}")
+            raise RedisError(
+                f"Redis refused {command}: {rest}"
+                "\nRedis 拒绝了这条命令，原因见上一行。"
+            )
         if kind == "+":
             return rest
         number = int(rest)
@@ -73,7 +77,10 @@ def _send(**message):
 def _milliseconds(method):
     result = method()
     if type(result) not in (int, float):
-        sys.exit(f"{method.__name__} returned {result!r}. It must return a number of milliseconds, or 0.")
+        sys.exit(
+            f"{method.__name__} returned {result!r}. It must return a number of milliseconds, or 0."
+            f"\n{method.__name__} 返回了 {result!r}。它必须返回毫秒数，或者 0。"
+        )
     return result
 
 
@@ -89,7 +96,10 @@ def _watchdog(lock, interval_s):
 
 def run(new_lock):
     if sys.stdin.isatty():
-        sys.exit(f"Play this lock with: redlock-demo learn --exec 'python3 {sys.argv[0]}'")
+        sys.exit(
+            f"Play this lock with: redlock-demo learn --exec 'python3 {sys.argv[0]}'"
+            f"\n请用这条命令闯关：redlock-demo learn --exec 'python3 {sys.argv[0]}' --lang zh"
+        )
     settings = json.loads(sys.stdin.readline())
     nodes = [Node(address) for address in settings["addrs"]]
     _send(id=settings["id"], ok=True)

@@ -16,6 +16,7 @@ package main
 
 // Lock is new for each attempt to take the lock. Add the fields that you need.
 // 每次尝试加锁，都会新建一个 Lock。需要什么字段就自己加。
+// Nodes 里有一台 Redis，从第 9 关起有五台。Token 到第 12 关才用。
 type Lock struct {
 	Nodes []*Node // one Redis server, or five from level 9 on
 	Key   string

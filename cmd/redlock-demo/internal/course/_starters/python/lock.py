@@ -16,7 +16,7 @@ import kit
 
 class Lock:
     # Each attempt to take the lock gets a new Lock.
-    # 每次尝试加锁，都会新建一个 Lock。
+    # 每次尝试加锁，都会新建一个 Lock。nodes 里有一台 Redis，从第 9 关起有五台。token 到第 12 关才用。
     def __init__(self, nodes, key, ttl_ms):
         self.nodes = nodes  # one Redis server, or five from level 9 on
         self.key = key

@@ -16,7 +16,9 @@ require __DIR__ . '/kit.php';
 
 class Lock
 {
-    public int $token = 0; // for level 12
+    // For level 12.
+    // 到第 12 关才用。
+    public int $token = 0;
 
     // Each attempt to take the lock gets a new Lock. $nodes has one Redis server, or five from level 9 on.
     // 每次尝试加锁，都会新建一个 Lock。$nodes 里有一台 Redis，从第 9 关起有五台。

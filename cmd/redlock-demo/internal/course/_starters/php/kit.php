@@ -1,5 +1,6 @@
 <?php
 // Connects lock.php to `redlock-demo learn`. No level needs a change here.
+// 这个文件把 lock.php 接到 `redlock-demo learn` 上，哪一关都不用改它。
 
 const NODE_TIMEOUT_S = 5;
 
@@ -64,7 +65,10 @@ class Node
         $rest = substr($line, 1, -2);
         $number = (int) $rest;
         return match (true) {
-            $line[0] === '-' => throw new RuntimeException('Redis refused ' . json_encode($command) . ": $rest"),
+            $line[0] === '-' => throw new RuntimeException(
+                'Redis refused ' . json_encode($command) . ": $rest"
+                . "\nRedis 拒绝了这条命令，原因见上一行。"
+            ),
             $line[0] === '+' => $rest,
             $line[0] === ':' => $number,
             $number < 0 => null,
@@ -79,9 +83,9 @@ function kit_send(array $message): void
     fwrite(STDOUT, json_encode($message) . "\n");
 }
 
-function kit_quit(string $reason): void
+function kit_quit(string ...$lines): void
 {
-    fwrite(STDERR, "$reason\n");
+    fwrite(STDERR, implode("\n", $lines) . "\n");
     exit(1);
 }
 
@@ -89,7 +93,10 @@ function kit_milliseconds(object $lock, string $method): int|float
 {
     $result = $lock->$method();
     if (!is_int($result) && !is_float($result)) {
-        kit_quit("$method returned " . var_export($result, true) . '. It must return a number of milliseconds, or 0.');
+        kit_quit(
+            "$method returned " . var_export($result, true) . '. It must return a number of milliseconds, or 0.',
+            "$method 返回了 " . var_export($result, true) . '。它必须返回毫秒数，或者 0。',
+        );
     }
     return $result;
 }
@@ -115,7 +122,10 @@ function kit_watchdog(object $lock, int $intervalMs): void
 function run(string $lockClass): void
 {
     if (stream_isatty(STDIN)) {
-        kit_quit("Play this lock with: redlock-demo learn --exec 'php {$_SERVER['argv'][0]}'");
+        kit_quit(
+            "Play this lock with: redlock-demo learn --exec 'php {$_SERVER['argv'][0]}'",
+            "请用这条命令闯关：redlock-demo learn --exec 'php {$_SERVER['argv'][0]}' --lang zh",
+        );
     }
     $settings = json_decode(fgets(STDIN), true);
     $nodes = array_map(fn (string $address) => new Node($address), $settings['addrs']);

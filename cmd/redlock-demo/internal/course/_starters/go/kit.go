@@ -1,4 +1,5 @@
 // This program connects lock.go to `redlock-demo learn`. No level needs a change in this file.
+// 这个文件把 lock.go 接到 `redlock-demo learn` 上，哪一关都不用改它。
 package main
 
 import (
@@ -66,6 +67,7 @@ func (n *Node) read(command []any) (string, error) {
 	kind, rest := line[0], strings.TrimSpace(line[1:])
 	switch kind {
 	case '-':
+		log.Printf("Redis 拒绝了命令 %v，原因见下一行。", command)
 		log.Fatalf("Redis refused %v: %s", command, rest)
 	case '+', ':':
 		return rest, nil
