@@ -30,8 +30,6 @@ func TestBenchRefusesBadUsage(t *testing.T) {
 		"not 0":            {"--full", "--rounds", "0"},
 		"none of the":      {"--workload", "hot-name", "--lock", "redislock"},
 	} {
-		d := newDemo(t, append([]string{"bench"}, args...)...)
-		assert.Equal(t, exitUsage, d.exitCode(), args)
-		assert.Contains(t, d.stderr.String(), want)
+		assertBadUsage(t, want, append([]string{"bench"}, args...)...)
 	}
 }

@@ -11,13 +11,10 @@ import (
 func TestChaosPrintsCountsAndExitsByThem(t *testing.T) {
 	t.Parallel()
 	needRedis(t)
-	for lock, args := range map[string][]string{
-		"redlock": {"--seed", "0", "--duration", "4s", "--topology", "one-server"},
-		"single":  {"--seed", "0", "--duration", "4s", "--topology", "one-server"},
-	} {
+	for _, lock := range []string{"redlock", "single"} {
 		t.Run(lock, func(t *testing.T) {
 			t.Parallel()
-			d := newDemo(t, append([]string{"chaos", "--json", "--lock", lock}, args...)...)
+			d := newDemo(t, "chaos", "--json", "--lock", lock, "--seed", "0", "--duration", "4s", "--topology", "one-server")
 			code := d.exitCode()
 			var got struct {
 				Lock                             string
@@ -43,8 +40,6 @@ func TestChaosRefusesBadUsage(t *testing.T) {
 		"not 2h0m0": {"--duration", "2h"},
 		`"many"`:    {"--seed", "many"},
 	} {
-		d := newDemo(t, append([]string{"chaos"}, args...)...)
-		assert.Equal(t, exitUsage, d.exitCode(), args)
-		assert.Contains(t, d.stderr.String(), want)
+		assertBadUsage(t, want, append([]string{"chaos"}, args...)...)
 	}
 }

@@ -150,9 +150,7 @@ func TestExecRefusesBadUsage(t *testing.T) {
 		"chaos --exec true --lock single": "not both",
 		"run evict --exec true":           "unknown scenario",
 	} {
-		code, _, stderr := inProcess(t, newRootCommand(), strings.Fields(line)...)
-		assert.Equal(t, exitUsage, code, line)
-		assert.Contains(t, stderr, want, line)
+		assertBadUsage(t, want, strings.Fields(line)...)
 	}
 }
 

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asDemo) != "" {
 		main()
 	}
-	_ = flag.Set("test.parallel", "4") // the tests mostly wait
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	os.Exit(m.Run())
 }
 

@@ -83,11 +83,7 @@ func TestSaleRefusesBadUsage(t *testing.T) {
 		"--serve --port 65536":          "65536",
 		"--serve --buyers 5":            "--buyers",
 	} {
-		code, stdout, stderr := inProcess(t, newRootCommand(), strings.Fields("sale "+line)...)
-		assert.Equal(t, exitUsage, code, line)
-		assert.Empty(t, stdout, line)
-		assert.Contains(t, stderr, mention, line)
-		assert.NotContains(t, stderr, "hunter2")
+		assert.NotContains(t, assertBadUsage(t, mention, strings.Fields("sale "+line)...), "hunter2")
 	}
 	_, help, _ := inProcess(t, newRootCommand(), "sale", "--help")
 	assertFits(t, help)
@@ -192,7 +188,7 @@ func TestSaleInterruptedLeavesNothing(t *testing.T) {
 	d := newDemo(t, "sale", "--guard", "redlock", "--fault", "master-failover", "--buyers", "10000", "--stock", "9000")
 	require.NoError(t, d.Start())
 	const fleetAndReplica = 6
-	require.Eventually(t, func() bool { return len(d.servers()) == fleetAndReplica+sale.Workers }, time.Minute, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return len(d.servers()) == fleetAndReplica+sale.Workers }, time.Minute, 100*time.Millisecond)
 	require.NoError(t, d.Process.Signal(syscall.SIGINT))
 	assert.Equal(t, exitUnexpected, d.exitCode())
 	assert.Equal(t, "redlock-demo: interrupted\n", d.stderr.String())

@@ -50,7 +50,7 @@ func TestTerminalGetsColourUnlessRefused(t *testing.T) {
 	t.Parallel()
 	needRedis(t)
 	for env, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
-		d := newDemo(t)
+		d := newDemo(t, "run", "master-failover", "--lock", "single")
 		d.Env = append(d.Env, env)
 		d.Stdout, d.Stderr = nil, nil
 		terminal, err := pty.Start(d.Cmd)

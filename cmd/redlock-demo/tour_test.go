@@ -24,7 +24,6 @@ func TestTourWritesItsPageAndPictures(t *testing.T) {
 }
 
 func TestTourRefusesABadTargetBeforeItPlays(t *testing.T) {
-	t.Parallel()
 	for flag, want := range map[string]string{
 		"--html=":                "needs the name of a file",
 		"--html=.":               "is a folder",
@@ -32,9 +31,6 @@ func TestTourRefusesABadTargetBeforeItPlays(t *testing.T) {
 		"--pictures=missing":     `there is no folder "missing"`,
 		"--backend=no-such-kind": "unknown --backend",
 	} {
-		d := newDemo(t, "tour", flag)
-		assert.Equal(t, exitUsage, d.exitCode(), flag)
-		assert.Contains(t, d.stderr.String(), want)
-		assert.NotContains(t, d.stderr.String(), "starting servers")
+		assert.NotContains(t, assertBadUsage(t, want, "tour", flag), "starting servers")
 	}
 }

@@ -1,6 +1,7 @@
 package sale
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,21 @@ const (
 	maxReplyBytes   = 4096
 )
 
-// handleOrders answers 200 if buy returns nil, 409 on errSoldOut, 429 on errBusy and else 503.
+// A refusal is any answer to an order but "ok", as it travels over HTTP.
+type refusal struct {
+	status int
+	body   string
+}
+
+func (r refusal) Error() string { return r.body }
+
+// These have bodies as long as that of an order that is placed, or ab would count failures.
+var (
+	errSoldOut = refusal{http.StatusConflict, "sold out"}
+	errBusy    = refusal{http.StatusTooManyRequests, "too busy"}
+)
+
+// handleOrders answers 200 if buy returns nil, and 503 on an error that is no refusal.
 func handleOrders(buy func(context.Context) error) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+pingPath, func(http.ResponseWriter, *http.Request) {})
@@ -36,18 +51,16 @@ func handleOrders(buy func(context.Context) error) http.Handler {
 			http.Error(w, fmt.Sprintf("no goods with goods_id %.20q; there is only %d", id, goodsID), http.StatusNotFound)
 			return
 		}
-		// The usual bodies have one length, or ab would count failures.
-		switch err := buy(r.Context()); {
-		case err == nil:
-			_, _ = io.WriteString(w, "order ok\n")
-		case errors.Is(err, errSoldOut):
-			http.Error(w, "sold out", http.StatusConflict)
-		case errors.Is(err, errBusy):
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, "too busy", http.StatusTooManyRequests)
-		default:
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		err := buy(r.Context())
+		if err == nil {
+			fmt.Fprintln(w, "order ok")
+			return
 		}
+		refused, _ := errors.AsType[refusal](err)
+		if refused == errBusy {
+			w.Header().Set("Retry-After", "1")
+		}
+		http.Error(w, err.Error(), cmp.Or(refused.status, http.StatusServiceUnavailable))
 	})
 	return mux
 }
@@ -64,16 +77,10 @@ func get(ctx context.Context, client *http.Client, url string) error {
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
-	switch {
-	case err != nil || reply.StatusCode == http.StatusOK:
+	if err != nil || reply.StatusCode == http.StatusOK {
 		return err
-	case reply.StatusCode == http.StatusConflict:
-		return errSoldOut
-	case reply.StatusCode == http.StatusTooManyRequests:
-		return errBusy
-	default:
-		return errors.New(strings.TrimSpace(string(body)))
 	}
+	return refusal{reply.StatusCode, strings.TrimSpace(string(body))}
 }
 
 // These use no proxy from the environment. Pings have their own connections, or they would queue behind the orders.

@@ -18,12 +18,8 @@ const (
 	stockKey = "stock:1"
 )
 
-var (
-	errSoldOut = errors.New("sold out")
-	errBusy    = errors.New("too busy")
-	// errRetry means that the order changed nothing and should start over.
-	errRetry = errors.New("the order has to start over")
-)
+// errRetry means that the order changed nothing and should start over.
+var errRetry = errors.New("the order has to start over")
 
 // An order is one attempt to buy an item. The methods in this file are the guards. Each
 // returns nil if the order is placed, errSoldOut, or errRetry or sqlfence.ErrFenced to start over.

@@ -119,6 +119,7 @@ func matrix(dsn string, wanted func(guard, Fault) bool) (configs []Config) {
 // The command's tests cover SQLite without a fault. A failover cannot touch a
 // guard without Redis, so one of those stands for all.
 func TestFaultsOnSQLite(t *testing.T) {
+	t.Parallel()
 	sellAll(t, matrix("", func(g guard, fault Fault) bool {
 		return fault == ProcessPause || fault == MasterFailover && (g.nodes > 0 || g.name == "optimistic")
 	}))
@@ -126,6 +127,7 @@ func TestFaultsOnSQLite(t *testing.T) {
 
 // The fence has work to do only if a rival buys the last item during the pause.
 func TestTheFenceRefusesAnOrderThatWasOvertaken(t *testing.T) {
+	t.Parallel()
 	cfg := config("redlock-fenced", ProcessPause, "")
 	cfg.Buyers, cfg.Stock = 2, 1
 	r, err := Run(t.Context(), cfg)
@@ -149,6 +151,7 @@ func TestTryOnceTurnsBuyersAwayWhileStockRemains(t *testing.T) {
 }
 
 func TestTryOnceSellsTheLastItemOnceUnderEachFault(t *testing.T) {
+	t.Parallel()
 	for _, fault := range always {
 		cfg := config("try-once", fault, "")
 		cfg.Buyers, cfg.Stock = 2, 1
@@ -168,6 +171,7 @@ func TestABusyShopAnswers429(t *testing.T) {
 
 // One buyer too many leaves no room for luck. A stock of 9 keeps three hosts in step.
 func TestOutcomesDoNotNeedACrowd(t *testing.T) {
+	t.Parallel()
 	sized := func(guard string, fault Fault, buyers, stock int) Config {
 		cfg := config(guard, fault, "")
 		cfg.Buyers, cfg.Stock = buyers, stock
