@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -137,9 +138,10 @@ func TestWithoutRedisAndDockerItSaysWhatToInstall(t *testing.T) {
 		return d
 	}
 
-	story := bare()
-	assert.Equal(t, exitUnexpected, story.exitCode())
-	assert.Regexp(t, install, story.stderr.String())
+	for _, d := range []*demo{bare(), bare("tour", "--html", filepath.Join(t.TempDir(), "tour.html"))} {
+		assert.Equal(t, exitUnexpected, d.exitCode())
+		assert.Regexp(t, install, d.stderr.String())
+	}
 
 	assert.Regexp(t, install, bare("run", "master-failover", "--lock", "single").output())
 	assert.Regexp(t, install, bare("matrix", "--lock", "redlock", "--scenario", "eviction").output())

@@ -50,7 +50,7 @@ func TestTerminalGetsColourUnlessRefused(t *testing.T) {
 	t.Parallel()
 	needRedis(t)
 	for env, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
-		d := newDemo(t, "run", "master-failover", "--lock", "single")
+		d := newDemo(t, "run", "process-pause", "--lock", "single") // which also has the program serve as a holder
 		d.Env = append(d.Env, env)
 		d.Stdout, d.Stderr = nil, nil
 		terminal, err := pty.Start(d.Cmd)

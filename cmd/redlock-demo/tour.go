@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"path/filepath"
 
@@ -25,7 +24,13 @@ file and no network.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return writeTour(cmd, backend, page, pictures)
+			showProgress(cmd, "starting servers")
+			played, err := tour.Play(cmd.Context(), backend, func(done, total int) { showProgress(cmd, "[%d/%d] runs recorded", done, total) })
+			clearProgress(cmd)
+			if err != nil {
+				return err
+			}
+			return writeTour(cmd, played, page, pictures)
 		},
 	}
 	addBackendFlag(cmd, &backend)
@@ -41,20 +46,16 @@ file and no network.`,
 	return cmd
 }
 
-func writeTour(cmd *cobra.Command, backend, page, pictures string) error {
-	showProgress(cmd, "starting servers")
-	played, err := tour.Play(cmd.Context(), backend, func(done, total int) { showProgress(cmd, "[%d/%d] runs recorded", done, total) })
-	clearProgress(cmd)
-	if err != nil {
+func writeTour(cmd *cobra.Command, played tour.Tour, page, pictures string) error {
+	if err := writeReport(cmd, page, played.WriteHTML); err != nil {
 		return err
 	}
 	if pictures != "" {
 		for _, p := range played.Pictures() {
-			err = cmp.Or(err, writeReport(cmd, filepath.Join(pictures, p.File), p.WriteSVG))
+			if err := writeReport(cmd, filepath.Join(pictures, p.File), p.WriteSVG); err != nil {
+				return err
+			}
 		}
-	}
-	if err := cmp.Or(err, writeReport(cmd, page, played.WriteHTML)); err != nil {
-		return err
 	}
 	cmd.Printf("Open %s in a browser.\n", page)
 	return nil

@@ -1,25 +1,29 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
+	"encoding/json"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/tour"
 )
 
+// Package tour plays the real lessons, so one that is made up will do here.
 func TestTourWritesItsPageAndPictures(t *testing.T) {
-	t.Parallel()
-	needRedis(t)
-	d := newDemo(t, "tour", "--pictures", ".")
-	d.Dir = t.TempDir()
-	assert.Equal(t, "Open tour.html in a browser.\n", d.output())
-
-	for file, want := range map[string]string{"tour.html": "plain Redlock", "restart.svg": "quarantine", "restart.zh-CN.svg": "隔离"} {
-		written, err := os.ReadFile(filepath.Join(d.Dir, file))
-		require.NoError(t, err)
-		assert.Contains(t, string(written), want, file)
+	var played tour.Tour
+	require.NoError(t, json.Unmarshal([]byte(`{"Lessons": [{"ID": "restart", "Title": {"EN": "quarantine", "ZH": "隔离"},
+		"Scenes": [{"Pictured": true}], "Takes": [{"Frames": [{}]}, {"Frames": [{}]}]}]}`), &played))
+	t.Chdir(t.TempDir())
+	page := newTourCommand().Flag("html").DefValue
+	root := &cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error { return writeTour(cmd, played, page, ".") }}
+	code, stdout, stderr := inProcess(t, root, "--")
+	require.Equal(t, exitOK, code, stderr)
+	assert.Equal(t, "Open tour.html in a browser.\n", stdout)
+	for file, want := range map[string]string{"tour.html": "quarantine", "restart.svg": "quarantine", "restart.zh-CN.svg": "隔离"} {
+		assert.Contains(t, readFile(t, file), want, file)
 	}
 }
 

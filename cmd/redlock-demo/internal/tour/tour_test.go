@@ -87,6 +87,9 @@ func TestTheGuideHasEveryPicture(t *testing.T) {
 	for _, p := range playedTour(t).Pictures() {
 		drawn = append(drawn, filepath.Join("../../../../docs/pictures", p.File))
 		assert.Contains(t, textOf(t, p), p.say(p.lesson.Takes[0].Frames[0].Nodes[0].State))
+		if p.lesson.ID == restart.ID {
+			assert.Contains(t, strings.Join(textOf(t, p), "\n"), p.say(text{"quarantine", "隔离"}))
+		}
 	}
 	kept, err := filepath.Glob("../../../../docs/pictures/*")
 	require.NoError(t, err)
