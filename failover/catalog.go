@@ -2,6 +2,7 @@ package failover
 
 import (
 	"fmt"
+	"log"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 // Contenders returns the built-in locks, each with what is expected of it: naive, single,
 // single-wait, redsync and redlock.
 func Contenders() []lock.Contender {
-	all := locks.All()
+	all := []lock.Contender{locks.Naive(), locks.Single(), locks.SingleWait(), locks.Redsync(), locks.Redlock()}
 	for i := range all {
 		all[i].Expect = map[string]lock.Outcome{}
 		for _, sc := range scenario.All() {
@@ -41,7 +42,11 @@ func Scenarios() (list []Scenario) {
 // HolderMain must come first in main, or in TestMain, with every lock of your own.
 // Two scenarios signal a holder, so they run it in a second copy of the program. In
 // that copy HolderMain plays the holder and exits; anywhere else it returns at once.
-func HolderMain(extra ...lock.Contender) { stage.ServeHolder(slices.Concat(extra, Contenders())) }
+func HolderMain(extra ...lock.Contender) {
+	if err := stage.ServeHolder(slices.Concat(extra, Contenders())); err != nil {
+		log.Fatal(err)
+	}
+}
 
 func findScenario(name string) (scenario.Scenario, error) {
 	for _, sc := range slices.Concat(scenario.All(), scenario.Exercises()) {

@@ -23,6 +23,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
@@ -221,9 +222,7 @@ func (u *user) groupIn(file string) int {
 
 // takeOverAfterACut cuts the links, and takes "job" as a host that still reaches the nodes.
 func (u *user) takeOverAfterACut() {
-	for _, link := range u.fleet.Links {
-		link.Partition()
-	}
+	u.fleet.Inject(faults.Fault{Kind: faults.Partition, Links: u.fleet.Links})
 	other, err := redlock.Open(servers.Addrs(u.fleet.Servers))
 	require.NoError(u.t, err)
 	defer other.Close()

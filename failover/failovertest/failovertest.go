@@ -29,10 +29,9 @@ const parallelism = 3
 // for t alone, so what t does before Run is done again there.
 func Run(t *testing.T, c lock.Contender) []failover.Result {
 	t.Helper()
-	if isHolder, ofThisLock := stage.IsHolder(c); isHolder && !ofThisLock {
+	if stage.ServeHolder([]lock.Contender{c}, "-test.run="+pattern(t.Name())) != nil {
 		return nil // a later Run of this test has the lock
 	}
-	stage.ServeHolder([]lock.Contender{c}, "-test.run="+pattern(t.Name()))
 
 	scenarios := scenario.All()
 	results := make([]failover.Result, len(scenarios))

@@ -98,24 +98,24 @@ type Deployment interface {
 	Close() error
 }
 
-// Config is what the harness asks of one client.
+// Config is what the harness asks of one client. Its JSON is part of a driver's init request.
 type Config struct {
-	Addrs []string // host:port of each server, or of each Sentinel
+	Addrs []string `json:"addrs"` // host:port of each server, or of each Sentinel
 	// SentinelMaster, if set, names the one master that the Sentinels at Addrs watch.
-	SentinelMaster string
+	SentinelMaster string `json:"sentinel_master,omitempty"`
 	// Cluster says that Addrs are members of one Redis Cluster: see ClusterClient.
-	Cluster     bool
-	Owner       string // the client's name
-	TTL         time.Duration
-	NoRenewal   bool    // a lock that renews must not
-	DriftFactor float64 // the share of the TTL to allow for clock drift; 0 leaves the lock's default
+	Cluster     bool          `json:"cluster,omitempty"`
+	Owner       string        `json:"owner"` // the client's name
+	TTL         time.Duration `json:"-"`
+	NoRenewal   bool          `json:"-"`                      // a lock that renews must not
+	DriftFactor float64       `json:"drift_factor,omitempty"` // the share of the TTL to allow for clock drift; 0 leaves the lock's default
 	// MaxWait is how long TryAcquire may wait for a held lock, if the lock has a way of
 	// waiting. A lock may ignore it. Where it is set, many goroutines share the client.
 	// Scenarios leave it 0.
-	MaxWait time.Duration
+	MaxWait time.Duration `json:"-"`
 	// NewServers is set for the first client of servers that have just been started. No lock is
 	// held there yet, so a lock that has to prepare its servers can do so.
-	NewServers bool
+	NewServers bool `json:"new_servers,omitempty"`
 	// Context ends with the run. Abort ends the run with an error, for a client that has broken
 	// in a way that must not pass for a refusal.
 	Context context.Context         `json:"-"`

@@ -12,11 +12,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
-// All returns the contenders, weakest first.
-func All() []lock.Contender {
-	return []lock.Contender{Naive(), Single(), SingleWait(), Redsync(), Redlock()}
-}
-
 // The outcomes of a history.Vote that more than one contender reports.
 const (
 	granted = "granted"

@@ -31,8 +31,8 @@ func Redsync() lock.Contender {
 }
 
 type redsyncClient struct {
-	cfg   lock.Config
-	nodes Nodes
+	cfg lock.Config
+	Nodes
 }
 
 // nodeTimeout replaces redsync's twentieth of the TTL, which a busy machine would
@@ -40,9 +40,9 @@ type redsyncClient struct {
 func (c *redsyncClient) nodeTimeout() time.Duration { return min(c.cfg.TTL/3, time.Second) }
 
 func (c *redsyncClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	votes := make([]history.Vote, len(c.nodes))
-	pools := make([]redsyncredis.Pool, len(c.nodes))
-	for i, node := range c.nodes {
+	votes := make([]history.Vote, len(c.Nodes))
+	pools := make([]redsyncredis.Pool, len(c.Nodes))
+	for i, node := range c.Nodes {
 		pools[i] = watchedPool{goredis.NewPool(node), &votes[i]}
 	}
 	ttl, factor := c.cfg.TTL, cmp.Or(c.cfg.DriftFactor, redsyncDriftFactor)
@@ -84,8 +84,6 @@ func blocked(votes []history.Vote) bool {
 	}
 	return count[held] > 0 && count[held]+count[granted] > len(votes)/2
 }
-
-func (c *redsyncClient) Close() error { return c.nodes.Close() }
 
 // watchedPool notes a node's answer to SET NX, which redsync does not reveal.
 type watchedPool struct {

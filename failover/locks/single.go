@@ -14,25 +14,19 @@ import (
 
 // Naive is the lock that people write first.
 func Naive() lock.Contender {
-	return recipe{take: setThenExpire, free: bareDelete}.contender("naive", "SETNX, then EXPIRE; released by a bare DEL")
+	return onOneMaster("naive", "SETNX, then EXPIRE; released by a bare DEL", setThenExpire, bareDelete)
 }
 
 // Single is the textbook lock on one master. It does not renew.
 func Single() lock.Contender {
-	return recipe{take: setWithExpiry, free: compareAndDelete}.contender("single", "SET NX PX on one master; released by compare-and-delete")
+	return onOneMaster("single", "SET NX PX on one master; released by compare-and-delete", setWithExpiry, compareAndDelete)
 }
 
 // SingleWait is Single, holding the lock only once a replica has acknowledged it.
 func SingleWait() lock.Contender {
-	c := recipe{take: setAndWait, free: compareAndDelete}.contender("single-wait", "single, then WAIT 1 on the same connection")
+	c := onOneMaster("single-wait", "single, then WAIT 1 on the same connection", setAndWait, compareAndDelete)
 	c.NeedsReplica = true
 	return c
-}
-
-// recipe is how a lock on one master is taken and freed.
-type recipe struct {
-	take func(context.Context, claim) (bool, error)
-	free func(context.Context, claim) error
 }
 
 // claim is one attempt on one key.
@@ -104,25 +98,25 @@ func compareAndDelete(ctx context.Context, c claim) error {
 	return c.master.Eval(ctx, script, []string{c.key}, c.value).Err()
 }
 
-func (r recipe) contender(name, summary string) lock.Contender {
-	return lock.Contender{Name: name, Summary: summary, Cluster: true, NeverRenews: true, Open: r.open}
-}
-
-func (r recipe) open(cfg lock.Config) (lock.Client, error) {
-	if cfg.SentinelMaster == "" && !cfg.Cluster && len(cfg.Addrs) != 1 {
-		return nil, fmt.Errorf("a lock on one master needs one address, not %d", len(cfg.Addrs))
-	}
-	return &singleClient{r, cfg, dial(cfg)[0]}, nil
+// onOneMaster is the lock that is taken and freed in these ways.
+func onOneMaster(name, summary string, take func(context.Context, claim) (bool, error), free func(context.Context, claim) error) lock.Contender {
+	return lock.Contender{Name: name, Summary: summary, Cluster: true, NeverRenews: true, Open: func(cfg lock.Config) (lock.Client, error) {
+		if cfg.SentinelMaster == "" && !cfg.Cluster && len(cfg.Addrs) != 1 {
+			return nil, fmt.Errorf("a lock on one master needs one address, not %d", len(cfg.Addrs))
+		}
+		return &singleClient{dial(cfg), cfg, take, free}, nil
+	}}
 }
 
 type singleClient struct {
-	recipe
-	cfg    lock.Config
-	master redis.UniversalClient
+	Nodes
+	cfg  lock.Config
+	take func(context.Context, claim) (bool, error)
+	free func(context.Context, claim) error
 }
 
 func (s *singleClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
-	c := claim{s.master, name, newValue(s.cfg), s.cfg.TTL}
+	c := claim{s.Nodes[0], name, newValue(s.cfg), s.cfg.TTL}
 	set, err := s.take(ctx, c)
 	observe(s.cfg, lock.Round{Votes: []history.Vote{voteOf(set, err)}})
 	switch {
@@ -133,5 +127,3 @@ func (s *singleClient) TryAcquire(ctx context.Context, name string) (lock.Lease,
 	}
 	return Release(func(ctx context.Context) error { return s.free(ctx, c) }), nil
 }
-
-func (s *singleClient) Close() error { return s.master.Close() }

@@ -42,7 +42,7 @@ type chartLane struct {
 	Name   string
 	Y      float64 // the middle of its track; what it holds is placed relative to that
 	Bars   []span
-	Marks  []mark
+	Marks  []span // without a width
 	Labels []label
 }
 
@@ -50,11 +50,6 @@ type span struct {
 	X, Width   float64
 	Class, Tip string
 	Caption    label
-}
-
-type mark struct {
-	X          float64
-	Class, Tip string
 }
 
 type label struct {
@@ -103,7 +98,7 @@ func phoneChart(r run) chart { return layOut(r, phoneWidth) }
 func layOut(r run, width float64) chart {
 	s := scale{max(r.Duration, 1), width}
 	c := chart{
-		Title: history.Printable(fmt.Sprintf("%s with %s: %s", r.Scenario, title(r), outcome(r))),
+		Title: history.Printable(fmt.Sprintf("%s with %s: %s", r.Scenario, title(r), Palette{}.outcome(r))),
 		Left:  plotLeft, Right: width - plotMargin, Top: plotTop, Bottom: plotTop, Width: width, Ticks: s.ticks(),
 	}
 	for _, lane := range r.Lanes {
@@ -150,7 +145,7 @@ func (l *chartLane) addEvents(r run, lane string, s scale) (height float64) {
 			continue
 		}
 		class := markClass(r, e)
-		l.Marks = append(l.Marks, mark{s.x(e.At), class, history.Printable(millis(e.At) + ": " + lane + " " + e.Text)})
+		l.Marks = append(l.Marks, s.span(e.At, e.At, class, millis(e.At)+": "+lane+" "+e.Text))
 		if s.narrow() || e.Kind == history.Renewed && renewed { // the first one's label explains the rest
 			continue
 		}

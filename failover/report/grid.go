@@ -16,36 +16,26 @@ type grid struct {
 	Rows    []gridRow
 }
 
-func columns(runs []run, first []lock.Contender) (heads []run) {
-	for _, same := range groupBy(runs, func(r run) string { return r.Lock }) {
-		heads = append(heads, same[0])
-	}
-	rank := func(r run) uint {
-		return uint(slices.IndexFunc(first, func(c lock.Contender) bool { return c.Name == r.Lock })) // -1 goes last
-	}
-	slices.SortStableFunc(heads, func(a, b run) int { return cmp.Compare(rank(a), rank(b)) })
-	return heads
-}
-
 type gridRow struct {
 	Scenario, Summary string
 	Cells             []*run // nil where the pair was not run
 }
 
-// newGrid leaves out the runs of locks that have no column.
-func newGrid(runs []run, columns []run) grid {
-	g := grid{Columns: columns}
+// newGrid puts the columns of first ahead of the others.
+func newGrid(runs []run, first []lock.Contender) (g grid) {
+	for _, same := range groupBy(runs, func(r run) string { return r.Lock }) {
+		g.Columns = append(g.Columns, same[0])
+	}
+	rank := func(r run) uint {
+		return uint(slices.IndexFunc(first, func(c lock.Contender) bool { return c.Name == r.Lock })) // -1 goes last
+	}
+	slices.SortStableFunc(g.Columns, func(a, b run) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, same := range byScenario(runs) {
 		row := gridRow{same[0].Scenario, same[0].ScenarioSummary, make([]*run, len(g.Columns))}
-		filled := false
 		for _, r := range same {
-			if i := slices.IndexFunc(columns, func(c run) bool { return c.Lock == r.Lock }); i >= 0 {
-				row.Cells[i], filled = &r, true
-			}
+			row.Cells[slices.IndexFunc(g.Columns, func(c run) bool { return c.Lock == r.Lock })] = &r
 		}
-		if filled {
-			g.Rows = append(g.Rows, row)
-		}
+		g.Rows = append(g.Rows, row)
 	}
 	return g
 }
@@ -64,15 +54,16 @@ const (
 // Grid tabulates the verdicts, with the columns in the order of WriteHTML.
 func (p Palette) Grid(runs []history.Result, contenders ...lock.Contender) string {
 	var b strings.Builder
-	whole := newGrid(runs, columns(runs, contenders))
-	for block := range slices.Chunk(whole.Columns, locksPerBlock) {
+	whole := newGrid(runs, contenders)
+	for from := 0; from < len(whole.Columns); from += locksPerBlock {
+		to := min(from+locksPerBlock, len(whole.Columns))
 		var heads []string
-		for _, head := range block {
+		for _, head := range whole.Columns[from:to] {
 			heads = append(heads, fmt.Sprintf("%.*s", cellWidth-1, title(head)))
 		}
 		b.WriteString(p.Bold(gridLine("", heads)) + "\n")
-		for _, row := range newGrid(runs, block).Rows {
-			b.WriteString(p.gridRow(row))
+		for _, row := range whole.Rows {
+			b.WriteString(p.gridRow(row.Scenario, row.Cells[from:to]))
 		}
 		b.WriteString("\n")
 	}
@@ -90,18 +81,21 @@ func (p Palette) Grid(runs []history.Result, contenders ...lock.Contender) strin
 }
 
 // gridRow has a line of verdicts, and below it those for the data and for surprises if there are any.
-func (p Palette) gridRow(row gridRow) string {
+func (p Palette) gridRow(scenario string, cells []*run) string {
+	if cmp.Or(cells...) == nil { // none of these locks has played it
+		return ""
+	}
 	cell := func(text string, t tone) string {
 		return p.toned(t)(text) + strings.Repeat(" ", max(cellWidth-width(text), 1))
 	}
 	var verdicts, data, surprises []string
-	for _, r := range row.Cells {
+	for _, r := range cells {
 		verdict, state, surprised := cell("-", neutral), cell("", neutral), cell("", neutral)
 		if r != nil {
-			verdict = cell(Label(*r), verdictTone(r.Verdict))
+			verdict = cell(Label(*r), toneOf(r.Verdict))
 		}
 		if r != nil && showsData(*r) {
-			state = cell(" "+string(r.Data), dataTone(r.Data))
+			state = cell(" "+string(r.Data), toneOf(r.Data))
 		}
 		if r != nil && surprise(*r) != "" {
 			surprised = cell(" UNEXPECTED", bad)
@@ -110,7 +104,7 @@ func (p Palette) gridRow(row gridRow) string {
 		data = append(data, state)
 		surprises = append(surprises, surprised)
 	}
-	lines := []string{gridLine(row.Scenario, verdicts), gridLine("", data), gridLine("", surprises)}
+	lines := []string{gridLine(scenario, verdicts), gridLine("", data), gridLine("", surprises)}
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n") + "\n"
 }
 
@@ -129,16 +123,25 @@ type record struct {
 }
 
 // Records has one for each column.
-func (g grid) Records() []record {
-	records := make([]record, len(g.Columns))
+func (g grid) Records() (records []record) {
 	for i, head := range g.Columns {
 		var runs []run
+		var notes []string
 		for _, row := range g.Rows {
-			if r := row.Cells[i]; r != nil {
-				runs = append(runs, *r)
+			r := row.Cells[i]
+			if r == nil {
+				continue
+			}
+			runs = append(runs, *r)
+			note := r.Reason
+			if r.Emulated {
+				note = emulated
+			}
+			if note != "" && !slices.Contains(notes, note) {
+				notes = append(notes, note)
 			}
 		}
-		records[i] = record{title(head), counts(runs, len(g.Rows)), notes(runs)}
+		records = append(records, record{title(head), counts(runs, len(g.Rows)), notes})
 	}
 	return records
 }
@@ -166,18 +169,4 @@ func counts(runs []run, cells int) string {
 		text += fmt.Sprintf("; data corrupted in %d", len(corrupted))
 	}
 	return text
-}
-
-func notes(runs []run) []string {
-	var all []string
-	for _, r := range runs {
-		note := r.Reason
-		if r.Emulated {
-			note = emulated
-		}
-		if note != "" && !slices.Contains(all, note) {
-			all = append(all, note)
-		}
-	}
-	return all
 }

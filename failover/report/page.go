@@ -15,9 +15,9 @@ import (
 var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"chart": newChart, "phoneChart": phoneChart, "details": details, "findings": findings, "outcome": outcome, "surprise": surprise,
+	"chart": newChart, "phoneChart": phoneChart, "details": details, "findings": findings, "outcome": Palette{}.outcome, "surprise": surprise,
 	"showsData": showsData, "timestamp": timestamp, "printable": history.Printable, "title": title, "label": Label, "moral": moral,
-	"verdictTone": verdictTone, "dataTone": dataTone, "eventTone": eventTone,
+	"verdictTone": toneOf[history.Verdict], "dataTone": toneOf[history.Data], "eventTone": toneOf[history.Kind],
 }).ParseFS(templateFiles, "templates/*"))
 
 // WriteHTML writes the page of "redlock-demo matrix --html": a grid of verdicts, and a
@@ -28,7 +28,7 @@ func WriteHTML(w io.Writer, results []history.Result, contenders ...lock.Contend
 	return templates.ExecuteTemplate(w, "page.html", struct {
 		Grid      grid
 		Scenarios [][]run
-	}{newGrid(results, columns(results, contenders)), byScenario(results)})
+	}{newGrid(results, contenders), byScenario(results)})
 }
 
 // WriteSVG writes the timelines of runs as one picture, one below the other.

@@ -23,71 +23,24 @@ func title(r run) string { return history.Printable(cmp.Or(r.Title, r.Lock)) }
 // Label is the verdict, or what stands in its place.
 func Label(r history.Result) string { return cmp.Or(string(r.Verdict), string(history.Aborted)) }
 
-// tone is how welcome an outcome is. It is the same for every lock, expected or not.
-type tone string
-
-const (
-	good    tone = "good"
-	warn    tone = "warn"
-	bad     tone = "bad"
-	neutral tone = "neutral"
-)
-
-func verdictTone(v history.Verdict) tone {
-	switch v {
-	case history.Exclusive:
-		return good
-	case history.TwoHolders:
-		return bad
-	case history.Skipped, "":
-		return neutral
-	default:
-		return warn
-	}
-}
-
-func dataTone(d history.Data) tone {
-	if d == history.Corrupted {
-		return bad
-	}
-	return good
-}
-
-func eventTone(k history.Kind) tone {
-	switch k {
-	case history.Fault, history.Repair:
-		return warn
-	case history.Fenced:
-		return good
-	default:
-		return neutral
-	}
-}
-
-// outcome is the verdict and the state of the data, in a few words.
-func outcome(r run) string {
-	if !finished(r) {
-		return Label(r)
-	}
-	return fmt.Sprintf("%s, data %s", r.Verdict, r.Data)
-}
-
 const emulated = "The clock fault was emulated; install faketime for a real one."
+
+// meanings leaves two holders to the overlaps, which say who they were.
+var meanings = map[history.Verdict]string{
+	history.Exclusive:   "Never two holders, and the lock could be taken again afterwards.",
+	history.Unavailable: "The lock was free, but nobody could take it.",
+	history.NoProgress:  "The lock was granted, but its holder could not finish an update.",
+	history.Stuck:       "Nobody was using the lock, but it never came free.",
+}
 
 // findings explains the outcome in sentences.
 func findings(r run) []string {
-	var says []string
-	switch r.Verdict {
-	case history.Skipped, "":
+	if !finished(r) {
 		return []string{r.Reason}
-	case history.Exclusive:
-		says = append(says, "Never two holders, and the lock could be taken again afterwards.")
-	case history.Unavailable:
-		says = append(says, "The lock was free, but nobody could take it.")
-	case history.NoProgress:
-		says = append(says, "The lock was granted, but its holder could not finish an update.")
-	case history.Stuck:
-		says = append(says, "Nobody was using the lock, but it never came free.")
+	}
+	var says []string
+	if meaning, ok := meanings[r.Verdict]; ok {
+		says = append(says, meaning)
 	}
 	for _, o := range r.Overlaps {
 		says = append(says, fmt.Sprintf("%s and %s both held the lock for %s.", o.First, o.Second, millis(o.To-o.From)))
@@ -237,18 +190,26 @@ func overstay(r run, s history.Section) time.Duration {
 
 // moral follows from the runs of one scenario: it names the danger only if some lock met it.
 func moral(runs []run) string {
-	var broken []string
+	var last run
+	var stopped, broken []string
 	for _, r := range runs {
-		if finished(r) && r.Verdict != history.Exclusive && r.Danger != "" {
+		if !finished(r) || r.Danger == "" {
+			continue
+		}
+		last = r
+		if r.Verdict == history.Unavailable {
+			stopped = append(stopped, title(r))
+		} else if r.Verdict != history.Exclusive {
 			broken = append(broken, title(r))
 		}
 	}
-	i := slices.IndexFunc(runs, func(r run) bool { return finished(r) && r.Danger != "" })
 	switch {
-	case i < 0:
+	case last.Danger == "":
 		return ""
-	case len(broken) == 0:
-		return "This fault broke no lock here. " + runs[i].Defence
+	case len(broken) > 0:
+		return "This fault got the better of " + strings.Join(broken, ", ") + ". " + last.Danger + " " + last.Defence
+	case len(stopped) > 0:
+		return "This fault made " + strings.Join(stopped, ", ") + " refuse everybody. " + last.Danger + " " + last.Defence
 	}
-	return "This fault got the better of " + strings.Join(broken, ", ") + ". " + runs[i].Danger + " " + runs[i].Defence
+	return "This fault broke no lock here. " + last.Defence
 }

@@ -30,7 +30,7 @@ func (p Palette) Events(events []history.Event) string {
 	var b strings.Builder
 	for _, e := range events {
 		margin := fmt.Sprintf("%7s ms  %-*.*s ", timestamp(e.At), laneWidth, laneWidth, history.Printable(e.Lane))
-		b.WriteString(p.lines(Wrap(margin, e.Text), p.toned(eventTone(e.Kind))))
+		b.WriteString(p.lines(Wrap(margin, e.Text), p.toned(toneOf(e.Kind))))
 		for _, detail := range details(e) {
 			b.WriteString(p.lines(Wrap(strings.Repeat(" ", width(margin)), detail), p.Dim))
 		}
@@ -61,26 +61,12 @@ func (p Palette) Recap(runs []history.Result) string {
 	return b.String() + Wrap("", moral(runs))
 }
 
+// outcome is the verdict and the state of the data, in a few words.
 func (p Palette) outcome(r run) string {
-	verdict, data, found := strings.Cut(outcome(r), ", ")
-	verdict = p.toned(verdictTone(r.Verdict))(verdict)
-	if !found {
-		return verdict
+	if !finished(r) {
+		return Label(r)
 	}
-	return verdict + ", " + p.toned(dataTone(r.Data))(data)
-}
-
-func (p Palette) toned(t tone) func(string) string {
-	switch t {
-	case good:
-		return p.Good
-	case warn:
-		return p.Warn
-	case bad:
-		return p.Bad
-	default:
-		return func(s string) string { return s }
-	}
+	return p.toned(toneOf(r.Verdict))(string(r.Verdict)) + ", " + p.toned(toneOf(r.Data))("data "+string(r.Data))
 }
 
 // lines colours each line on its own, which is what pagers need.

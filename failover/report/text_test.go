@@ -158,6 +158,9 @@ func TestTheMoralFollowsFromTheRuns(t *testing.T) {
 	held.Title = "quorumlock"
 	assert.Equal(t, "This fault broke no lock here. Keep them.", moral([]run{absent, held}))
 	assert.Equal(t, "This fault got the better of single. Keys get lost. Keep them.", moral([]run{held, broke}))
+	refusing := held
+	refusing.Verdict = history.Unavailable
+	assert.Equal(t, "This fault made quorumlock refuse everybody. Keys get lost. Keep them.", moral([]run{refusing}))
 	assert.Empty(t, moral([]run{absent}))
 	assert.Contains(t, plain.Recap([]run{held, broke}), "  quorumlock ")
 }

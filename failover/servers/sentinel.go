@@ -2,8 +2,10 @@ package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -66,39 +68,34 @@ func (g *Sentinels) Options() *redis.FailoverOptions {
 
 // AwaitMaster waits until every Sentinel names s as the master.
 func (g *Sentinels) AwaitMaster(ctx context.Context, s *Server) error {
-	return g.awaitAll(ctx, func(ctx context.Context, sentinel *redis.SentinelClient) error {
-		addr, err := sentinel.GetMasterAddrByName(ctx, g.MasterName).Result()
-		if err == nil && net.JoinHostPort(addr[0], addr[1]) != s.Addr() {
-			return fmt.Errorf("its master is %s:%s, not %s", addr[0], addr[1], s.Addr())
+	return g.awaitAll(ctx, func(ctx context.Context, sentinel *Server) error {
+		addr, err := sentinel.client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", g.MasterName).StringSlice()
+		if err == nil && strings.Join(addr, ":") != s.Addr() {
+			return fmt.Errorf("sentinel %s names %v, not %s", sentinel.Addr(), addr, s.Addr())
 		}
 		return err
 	})
 }
 
-func (g *Sentinels) awaitAll(ctx context.Context, check func(context.Context, *redis.SentinelClient) error) error {
-	for _, s := range g.Servers {
-		sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.Addr(), ContextTimeoutEnabled: true})
-		err := proc.Poll(ctx, func(ctx context.Context) error { return check(ctx, sentinel) })
-		sentinel.Close()
-		if err != nil {
-			return fmt.Errorf("sentinel %s: %w", s.Addr(), err)
+func (g *Sentinels) awaitAll(ctx context.Context, check func(context.Context, *Server) error) error {
+	return proc.Poll(ctx, func(ctx context.Context) (err error) {
+		for _, s := range g.Servers {
+			err = errors.Join(err, check(ctx, s))
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // canFailOver checks that a Sentinel knows its peers and a replica to promote.
-func (g *Sentinels) canFailOver(ctx context.Context, sentinel *redis.SentinelClient) error {
-	peers, err := sentinel.Sentinels(ctx, g.MasterName).Result()
-	if err != nil {
-		return err
+func (g *Sentinels) canFailOver(ctx context.Context, s *Server) error {
+	list := func(what string) []map[string]string {
+		cmd := redis.NewMapStringStringSliceCmd(ctx, "SENTINEL", what, g.MasterName)
+		_ = s.client.Process(ctx, cmd) // without an answer the list is empty
+		return cmd.Val()
 	}
-	replicas, err := sentinel.Replicas(ctx, g.MasterName).Result()
-	if err != nil {
-		return err
-	}
+	peers, replicas := list("SENTINELS"), list("REPLICAS")
 	if len(peers) < len(g.Servers)-1 || len(replicas) == 0 || replicas[0]["master-link-status"] != "ok" {
-		return fmt.Errorf("it knows %d peers and the replicas %v", len(peers), replicas)
+		return fmt.Errorf("sentinel %s knows %d peers and the replicas %v", s.Addr(), len(peers), replicas)
 	}
 	return nil
 }

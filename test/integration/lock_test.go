@@ -65,6 +65,7 @@ func awaitKeyEverywhere(t *testing.T, locker *redlock.Locker, name string) {
 }
 
 func (s *backendSuite) TestLockSurvivesTwoDeadNodesButNotThree() {
+	s.backend = openBackend(s.T(), s.name) // the shared one would have no room left
 	f := s.fleet(5)
 	requireSurvivesTwoOfFive(s.T(), f.Addrs, f.Kill)
 }

@@ -124,6 +124,7 @@ func (s *backendSuite) TestServerThatCannotStartSaysWhy() {
 }
 
 func (s *backendSuite) TestCloseLeavesNothingEvenAfterACancelledStart() {
+	s.backend = openBackend(s.T(), s.name)
 	f := s.fleet(1)
 	replica, err := f.AddReplica(s.ctx, f.Servers[0])
 	s.Require().NoError(err)

@@ -20,8 +20,8 @@ type backendSuite struct {
 	suite.Suite
 	name string
 
-	ctx     context.Context
-	backend servers.Backend
+	ctx             context.Context
+	shared, backend servers.Backend
 }
 
 func TestMain(m *testing.M) {
@@ -40,11 +40,14 @@ func TestDocker(t *testing.T) {
 }
 
 // SetupSuite skips the suite as a whole where its back end cannot run.
-func (s *backendSuite) SetupSuite() { openBackend(s.T(), s.name) }
+func (s *backendSuite) SetupSuite() { s.shared = lent{openBackend(s.T(), s.name)} }
 
-func (s *backendSuite) SetupTest() {
-	s.ctx, s.backend = s.T().Context(), openBackend(s.T(), s.name)
-}
+func (s *backendSuite) SetupTest() { s.ctx, s.backend = s.T().Context(), s.shared }
+
+// lent is a back end that outlives its fleets. Each new one would cost a network and a container.
+type lent struct{ servers.Backend }
+
+func (lent) Close() error { return nil }
 
 func (s *backendSuite) fleet(n int, opts ...testfleet.Option) *testfleet.Fleet {
 	return testfleet.Start(s.T(), n, append(opts, testfleet.WithBackend(s.backend))...)

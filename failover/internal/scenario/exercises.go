@@ -13,7 +13,8 @@ func Exercises() []Scenario {
 	return []Scenario{
 		exercise("no-fault", noFault),
 		exercise("two-step-acquire", twoStepAcquire),
-		{Name: "crash-at-work", Setup: stage.Setup{TTL: shortTTL}, Story: crashAtWork},
+		{Name: "crash-at-work", Setup: stage.Setup{TTL: time.Second}, Story: crashAtWork},
+		{Name: "short-holder-crash", Setup: stage.Setup{TTL: time.Second}, Story: holderCrash.Story},
 		exercise("short-two-of-five", twoOfFive.Story),
 		exercise("short-split-vote", splitVote.Story),
 		exercise("short-node-restart", restartUnderLease),

@@ -65,7 +65,7 @@ var slowGrant = Scenario{
 
 var holderCrash = Scenario{
 	Name:    "holder-crash",
-	Summary: "the holder is killed, on Redis after its first command",
+	Summary: "the holder is killed just after it sets its key",
 	Danger:  "A crash between setting a key and setting its expiry leaves a lock that never frees.",
 	Defence: "A key and its expiry must be set in one command.",
 	Setup:   stage.Setup{TTL: shortTTL},

@@ -28,15 +28,10 @@ func idOf(c lock.Contender) string { return c.Name + ": " + c.Summary }
 // and so on without end.
 var served sync.Map
 
-// IsHolder reports whether this process was started as a holder, and if so, of c.
-func IsHolder(c lock.Contender) (isHolder, ofThisLock bool) {
-	id, isHolder := os.LookupEnv(holderVariable)
-	return isHolder, id == idOf(c)
-}
-
-// ServeHolder is a driver, and then exits, if this process was started as a holder. args are
-// what it takes for a copy of the program to get here.
-func ServeHolder(contenders []lock.Contender, args ...string) {
+// ServeHolder is a driver, and then exits, if this process was started as the holder of one of
+// contenders. It fails in the holder of another lock. args are what it takes for a copy of the
+// program to get here.
+func ServeHolder(contenders []lock.Contender, args ...string) error {
 	id, isHolder := os.LookupEnv(holderVariable)
 	for _, c := range contenders {
 		served.Store(idOf(c), args)
@@ -49,8 +44,9 @@ func ServeHolder(contenders []lock.Contender, args ...string) {
 		os.Exit(0)
 	}
 	if isHolder {
-		log.Fatalf("the first call of failover.HolderMain was not given the lock %q", id)
+		return fmt.Errorf("the first call of failover.HolderMain was not given the lock %q", id)
 	}
+	return nil
 }
 
 // A driven client's lock runs in a process of its own, which can be signalled.

@@ -16,22 +16,6 @@ type quarantiner interface {
 	Quarantines(context.Context) []time.Duration
 }
 
-// album is the snapshots of a play.
-type album struct {
-	snapshots []history.Snapshot
-	events    []int // how many events came before each
-}
-
-// add keeps the first and the last snapshot between two events: what the one left
-// behind, and what the other found.
-func (a *album) add(snapshot history.Snapshot, events int) {
-	if n := len(a.events); n >= 2 && a.events[n-2] == events {
-		a.snapshots[n-1] = snapshot
-		return
-	}
-	a.snapshots, a.events = append(a.snapshots, snapshot), append(a.events, events)
-}
-
 // look takes a snapshot, if the production asks for them. It follows each step of the
 // story, and comes before each attempt and fault.
 func (s *Stage) look() {
@@ -40,7 +24,7 @@ func (s *Stage) look() {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, arrivalLimit)
 	defer cancel()
-	events := len(s.log.Events())
+	events := s.log.Events()
 	snapshot, quarantines := history.Snapshot{At: s.log.Now()}, s.quarantines(ctx)
 	for _, n := range s.everyNode {
 		if n.server != nil {
@@ -50,7 +34,11 @@ func (s *Stage) look() {
 	var err error
 	snapshot.Counter.Value, snapshot.Counter.Token, err = s.counter.Peek(ctx, lockName)
 	s.must(err)
-	s.album.add(snapshot, events)
+	// Between two events, the first and the last are kept: what the one left behind, and what the other found.
+	if n := len(s.snapshots); n >= 2 && (len(events) == 0 || s.snapshots[n-2].At >= events[len(events)-1].At) {
+		s.snapshots = s.snapshots[:n-1]
+	}
+	s.snapshots = append(s.snapshots, snapshot)
 }
 
 // quarantines asks a client of its own, since a worker may be cut off from some nodes.

@@ -74,7 +74,7 @@ type Stage struct {
 	driven, hasQuarantine bool // what the contender's clients are like
 
 	log             history.Recorder
-	album           album
+	snapshots       []history.Snapshot
 	faults, stepped int  // how many faults were announced, and how many events came before the last
 	emulated        bool // a clock's fault was
 	over            bool // the story is; the clients' leaving is no part of it
@@ -116,7 +116,7 @@ func (p *Production) playOnce(ctx context.Context, r *history.Result) error {
 	if p.Contender.WholeSeconds {
 		s.TTL = (s.TTL + time.Second - 1).Truncate(time.Second)
 	}
-	events, snapshots := s.perform(backend)
+	events := s.perform(backend)
 	// After an abort every attempt fails, which must not pass for a verdict.
 	if err := context.Cause(s.ctx); err != nil {
 		return err
@@ -128,7 +128,7 @@ func (p *Production) playOnce(ctx context.Context, r *history.Result) error {
 	if findings.Verdict == history.Exclusive && s.doubt != "" {
 		return disturbance(s.doubt)
 	}
-	r.Status, r.Findings, r.Events, r.Snapshots = history.Finished, findings, events, snapshots
+	r.Status, r.Findings, r.Events, r.Snapshots = history.Finished, findings, events, s.snapshots
 	r.TTL, r.Duration, r.Emulated = s.TTL, events[len(events)-1].At, s.emulated
 	for _, w := range s.workers {
 		r.Lanes = append(r.Lanes, history.Lane{Name: w.Name, Client: true})
@@ -143,7 +143,7 @@ func (p *Production) playOnce(ctx context.Context, r *history.Result) error {
 // unwind is the panic that ends a story once the stage's context has the reason.
 type unwind struct{}
 
-func (s *Stage) perform(backend servers.Backend) ([]history.Event, []history.Snapshot) {
+func (s *Stage) perform(backend servers.Backend) []history.Event {
 	defer func() {
 		s.over = true
 		if err := s.cleanups.Close(); err != nil {
@@ -157,7 +157,7 @@ func (s *Stage) perform(backend servers.Backend) ([]history.Event, []history.Sna
 	s.warmUp()
 	s.Story(s)
 	s.look()
-	return s.log.Events(), s.album.snapshots
+	return s.log.Events()
 }
 
 func (s *Stage) onClose(cleanup func()) {

@@ -54,10 +54,7 @@ func (command *Command) open(cfg lock.Config) (lock.Client, error) {
 	c := &client{command: command, cfg: cfg, process: p, answers: make(chan answer, 1), silent: make(chan struct{})}
 	go c.listen()
 
-	a, err := c.ask(request{Op: opInit, settings: &settings{
-		Addrs: cfg.Addrs, Owner: cfg.Owner, TTL: cfg.TTL.Milliseconds(), Renew: !cfg.NoRenewal,
-		SentinelMaster: cfg.SentinelMaster, Cluster: cfg.Cluster, DriftFactor: cfg.DriftFactor, NewServers: cfg.NewServers,
-	}})
+	a, err := c.ask(request{Op: opInit, settings: &settings{cfg, cfg.TTL.Milliseconds(), !cfg.NoRenewal}})
 	switch {
 	case cfg.Cluster && !a.Cluster && (a.OK || a.Error != nil):
 		err = errors.Join(errNoCluster, err)

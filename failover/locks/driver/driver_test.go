@@ -105,7 +105,7 @@ func TestRequestsAreThoseOfTheProtocol(t *testing.T) {
 	}))
 	requests, err := os.ReadFile(log)
 	require.NoError(t, err)
-	assert.Equal(t, `{"id":1,"op":"init","addrs":["127.0.0.1:7001"],"owner":"A","ttl_ms":2000,"renew":true,"sentinel_master":"m","drift_factor":0.2,"new_servers":true}
+	assert.Equal(t, `{"id":1,"op":"init","addrs":["127.0.0.1:7001"],"sentinel_master":"m","owner":"A","drift_factor":0.2,"new_servers":true,"ttl_ms":2000,"renew":true}
 {"id":2,"op":"acquire","name":"stock"}
 {"id":3,"op":"release","name":"stock"}
 `, string(requests))

@@ -30,12 +30,11 @@ type process struct {
 	stdin          io.WriteCloser
 	stdout         *os.File
 	output, stderr tail
-	swept          chan struct{} // closed once all of its process group is gone
 }
 
 // start also copies the driver's stderr to log.
 func start(line string, log io.Writer) (*process, error) {
-	p := &process{swept: make(chan struct{})}
+	p := new(process)
 	cmd := exec.Command("sh", "-c", line)
 	// With StdoutPipe, the exit would close the pipe under the last lines.
 	stdout, childEnd, err := os.Pipe()
@@ -51,10 +50,9 @@ func start(line string, log io.Writer) (*process, error) {
 		return nil, errors.Join(err, stdout.Close())
 	}
 	go func() {
-		p.Sweep()
+		<-p.Done()
 		// A child that left the group may keep the pipe open for ever.
 		_ = stdout.SetReadDeadline(time.Now().Add(exitGrace))
-		close(p.swept)
 	}()
 	return p, nil
 }
@@ -85,7 +83,6 @@ func (p *process) stop() {
 	case <-time.After(exitGrace):
 		p.Kill()
 	}
-	<-p.swept
 }
 
 // explain stops the driver, so that its last words are in, and adds them to what it did.

@@ -26,15 +26,11 @@ type request struct {
 	*settings
 }
 
+// settings are a lock.Config, with two of its fields in the protocol's terms.
 type settings struct {
-	Addrs          []string `json:"addrs"`
-	Owner          string   `json:"owner"`
-	TTL            int64    `json:"ttl_ms"`
-	Renew          bool     `json:"renew"`
-	SentinelMaster string   `json:"sentinel_master,omitempty"`
-	Cluster        bool     `json:"cluster,omitempty"`
-	DriftFactor    float64  `json:"drift_factor,omitempty"`
-	NewServers     bool     `json:"new_servers,omitempty"`
+	lock.Config
+	TTLMillis int64 `json:"ttl_ms"`
+	Renew     bool  `json:"renew"`
 }
 
 // A message is an answer or an event. Fields that it does not know are left to the driver.

@@ -49,11 +49,9 @@ func (s *server) handle(r request, answer *message) (err error) {
 	ctx := context.Background()
 	switch r.Op {
 	case opInit:
-		s.client, err = s.contender.Open(lock.Config{
-			Addrs: r.Addrs, Owner: r.Owner, TTL: time.Duration(r.TTL) * time.Millisecond, NoRenewal: !r.Renew,
-			SentinelMaster: r.SentinelMaster, Cluster: r.Cluster, DriftFactor: r.DriftFactor, NewServers: r.NewServers,
-			Context: ctx, Observe: s.observe,
-		})
+		r.TTL, r.NoRenewal = time.Duration(r.TTLMillis)*time.Millisecond, !r.Renew
+		r.Context, r.Observe = ctx, s.observe
+		s.client, err = s.contender.Open(r.Config)
 		answer.Cluster = r.Cluster
 	case opAcquire:
 		s.lease, err = s.client.TryAcquire(ctx, r.Name)

@@ -23,6 +23,7 @@ type cluster struct {
 	// leads fails unless the server at addr is the leader or follows one.
 	leads func(ctx context.Context, addr string) (bool, error)
 
+	proc.Cleanups
 	members []*proc.Daemon
 }
 
@@ -42,6 +43,7 @@ func (c *cluster) launch(ctx context.Context) error {
 			return err
 		}
 		c.members = append(c.members, m)
+		_ = c.Add(m.Close) // nobody can have closed the cluster yet
 	}
 	for i, m := range c.members {
 		cmd, err := c.command(c.members, i)
@@ -91,11 +93,4 @@ func (c *cluster) KillLeader(ctx context.Context) (int, error) {
 	}
 	c.members[claims[0]].Kill()
 	return claims[0], nil
-}
-
-func (c *cluster) Close() (err error) {
-	for _, m := range c.members {
-		err = errors.Join(err, m.Close())
-	}
-	return err
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
@@ -51,26 +53,24 @@ func contender(name, summary string, deploy func(context.Context) (lock.Deployme
 type sharedClient struct {
 	lock.Client
 	maxWait time.Duration
-	turns   sync.Map // by name, a channel that is full while a goroutine has its turn
+	turns   sync.Map // by name, a semaphore that a goroutine holds during its turn
 }
 
 func (c *sharedClient) TryAcquire(ctx context.Context, name string) (lock.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.maxWait)
 	defer cancel()
-	stored, _ := c.turns.LoadOrStore(name, make(chan struct{}, 1))
-	turn := stored.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	stored, _ := c.turns.LoadOrStore(name, semaphore.NewWeighted(1))
+	turn := stored.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
 	lease, err := c.Client.TryAcquire(ctx, name)
 	if err != nil {
-		<-turn
+		turn.Release(1)
 		return nil, err
 	}
 	return leaseUnder{lease, lease.Token(), func(ctx context.Context) error {
-		defer func() { <-turn }()
+		defer turn.Release(1)
 		return lease.Release(ctx)
 	}}, nil
 }

@@ -2,6 +2,7 @@ package peers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -156,11 +157,8 @@ func (s *zkSession) makeParent(path string) {
 // number, it does not start again when the parent is deleted.
 func (s *zkSession) token(path string) (int64, error) {
 	queue, _, err := s.conn.Children(path)
-	if err != nil {
-		return 0, err
-	}
 	if len(queue) == 0 {
-		return 0, locks.ErrLost
+		return 0, cmp.Or(err, locks.ErrLost)
 	}
 	sequence := func(node string) string { return node[strings.LastIndex(node, "-")+1:] } // ten digits
 	first := slices.MinFunc(queue, func(a, b string) int { return strings.Compare(sequence(a), sequence(b)) })

@@ -80,22 +80,7 @@ func (l *Link) Apply(e Effect) (undo func()) {
 	return func() { l.end(func(other *Effect) bool { return other == &e }) }
 }
 
-// Delay applies Effect.Delay, in place of an earlier one for dir.
-func (l *Link) Delay(dir Direction, d time.Duration) {
-	l.Apply(Effect{Direction: dir, Delay: d})
-	l.end(func(e *Effect) bool { return e.Direction&^dir == 0 && e.Delay > 0 && e.Delay != d })
-}
-
-// Lose applies Effect.Lose until Heal.
-func (l *Link) Lose(dir Direction) { l.Apply(Effect{Direction: dir, Lose: true}) }
-
-// Partition loses everything, both ways.
-func (l *Link) Partition() { l.Lose(Both) }
-
-// Hold applies Effect.Hold until Deliver, Drop or Heal.
-func (l *Link) Hold(dir Direction) { l.Apply(Effect{Direction: dir, Hold: true}) }
-
-// Strand is Hold, both ways, for the connections that are open now. Later ones
+// Strand is Effect.Hold, both ways, for the connections that are open now. Later ones
 // work, as when a firewall forgets a flow, so a retry can overtake its original.
 func (l *Link) Strand() { l.eachConn(func(c *conn) { c.stranded = true }) }
 
@@ -103,16 +88,10 @@ func (l *Link) Strand() { l.eachConn(func(c *conn) { c.stranded = true }) }
 // where they are, as when a DNS name moves.
 func (l *Link) Redirect(target string) { l.change(func() { l.target = target }) }
 
-// Deliver ends Hold and Strand, and lets the held bytes through, in order.
+// Deliver ends every hold and Strand, and lets the held bytes through, in order.
 func (l *Link) Deliver() {
 	l.eachConn(func(c *conn) { c.stranded = false })
 	l.end(func(e *Effect) bool { return e.Hold })
-}
-
-// Drop ends Hold and discards the held bytes by cutting every connection.
-func (l *Link) Drop() {
-	l.Cut()
-	l.Deliver()
 }
 
 // Cut closes every open connection, with whatever is in flight. Faults stay.
@@ -132,7 +111,7 @@ func (l *Link) Held(dir Direction) int64 { return sum(&l.held, dir) }
 // Holding reports whether a hold has caught any bytes. Held also counts those that are only passing through.
 func (l *Link) Holding() bool { return l.holding.Load() > 0 }
 
-// Lost returns how many bytes Lose has discarded since the link started.
+// Lost returns how many bytes Effect.Lose has discarded since the link started.
 func (l *Link) Lost(dir Direction) int64 { return sum(&l.lost, dir) }
 
 // sum relies on the count at index 0, which is no direction, staying 0.

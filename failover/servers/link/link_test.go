@@ -93,8 +93,8 @@ func (e end) isClosed() {
 func TestDelayAppliesToOneDirectionAndEndsAtHeal(t *testing.T) {
 	w := newWire(t)
 	client, server := w.connect()
-	w.Delay(link.Requests, silence)
-	w.Delay(link.Replies, time.Hour)
+	w.Apply(link.Effect{Direction: link.Requests, Delay: silence})
+	w.Apply(link.Effect{Direction: link.Replies, Delay: time.Hour})
 	start := time.Now()
 	client.send("ask")
 	server.gets("ask")
@@ -109,7 +109,7 @@ func TestDelayAppliesToOneDirectionAndEndsAtHeal(t *testing.T) {
 func TestHeldRequestArrivesAfterItsSenderHungUp(t *testing.T) {
 	w := newWire(t)
 	client, server := w.connect()
-	w.Hold(link.Requests)
+	w.Apply(link.Effect{Direction: link.Requests, Hold: true})
 	client.send("late")
 	client.Close()
 	w.await(w.Held, link.Requests, 4)
@@ -125,10 +125,11 @@ func TestHeldRequestArrivesAfterItsSenderHungUp(t *testing.T) {
 func TestDroppedRequestNeverArrives(t *testing.T) {
 	w := newWire(t)
 	client, server := w.connect()
-	w.Hold(link.Requests)
+	w.Apply(link.Effect{Direction: link.Requests, Hold: true})
 	client.send("doomed")
 	w.await(w.Held, link.Requests, 6)
-	w.Drop()
+	w.Cut()
+	w.Deliver()
 	server.isClosed()
 
 	client, server = w.connect()
@@ -140,7 +141,7 @@ func TestLostReplyFollowsARequestThatArrived(t *testing.T) {
 	w := newWire(t)
 	client, server := w.connect()
 	idleClient, idleServer := w.connect()
-	w.Lose(link.Replies)
+	w.Apply(link.Effect{Direction: link.Replies, Lose: true})
 	client.send("ask")
 	server.gets("ask")
 	server.send("answer")
@@ -155,7 +156,7 @@ func TestLostReplyFollowsARequestThatArrived(t *testing.T) {
 
 func TestPartitionHidesEvenAHangUp(t *testing.T) {
 	w := newWire(t)
-	w.Partition()
+	w.Apply(link.Effect{Direction: link.Both, Lose: true})
 	client, server := w.connect()
 	client.send("ask")
 	client.Close()
@@ -172,7 +173,7 @@ func TestSelectiveLinkSparesOtherConnections(t *testing.T) {
 	replica.send("PSYNC")
 	master.gets("PSYNC")
 
-	w.Hold(link.Both)
+	w.Apply(link.Effect{Direction: link.Both, Hold: true})
 	master.send("write")
 	replica.getsNothing()
 	w.Cut()

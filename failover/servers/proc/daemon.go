@@ -82,15 +82,15 @@ func (d *Daemon) Child() *Process {
 func (d *Daemon) Await(ctx context.Context, ready func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	child := d.Child()
-	go func() {
+	err := Poll(ctx, func(ctx context.Context) error {
 		select {
-		case <-child.done:
-			cancel(fmt.Errorf("exited before it was ready (%s)", child.cmd.ProcessState))
-		case <-ctx.Done():
+		case <-d.Child().done:
+			cancel(fmt.Errorf("exited before it was ready (%s)", d.Child().cmd.ProcessState))
+		default:
 		}
-	}()
-	if err := Poll(ctx, ready); err != nil {
+		return ready(ctx)
+	})
+	if err != nil {
 		return fmt.Errorf("%w\n%s", err, d.LogTail())
 	}
 	return nil

@@ -18,8 +18,8 @@ type Process struct {
 	err  error
 }
 
-// Start starts cmd and reaps it when it ends; do not call cmd.Wait. On Linux
-// the child dies with this process, even after SIGKILL.
+// Start starts cmd. When that ends, it is reaped and the rest of its group is killed; do not
+// call cmd.Wait. On Linux the child dies with this process, even after SIGKILL.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.SysProcAttr = childAttributes()
 	p := &Process{cmd: cmd, done: make(chan struct{})}
@@ -33,6 +33,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		started <- err
 		if err == nil {
 			p.err = cmd.Wait()
+			_ = kill(cmd.Process) // mostly nothing is left
 			close(p.done)
 		}
 	}()
@@ -67,13 +68,6 @@ func (p *Process) Kill() {
 	// The only failure is a group that is gone, which is the aim.
 	_ = p.ifRunning(kill)
 	<-p.done
-}
-
-// Sweep waits for the child to end, and kills what is left of its group. Call it while
-// the child runs: long after its end, the id may be somebody else's.
-func (p *Process) Sweep() {
-	<-p.done
-	_ = kill(p.cmd.Process) // mostly nothing is left
 }
 
 // Pause freezes the child's group with SIGSTOP. On Windows it returns errors.ErrUnsupported.

@@ -60,7 +60,7 @@ func TestValidityCountsFromTheStartOfTheAttempt(t *testing.T) {
 func TestGrantsSlowerThanTheTTLFail(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithLinks())
-	f.links(func(l *link.Link) { l.Delay(link.Replies, 100*time.Millisecond) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Replies, Delay: 100 * time.Millisecond}) })
 
 	err := f.locker().refusal("job", redlock.WithTTL(50*time.Millisecond))
 	requireNoQuorum(t, err)

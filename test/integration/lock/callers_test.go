@@ -94,7 +94,7 @@ func TestDetachedContextQueuesBehindItsLease(t *testing.T) {
 // distantFleet is 20 ms away.
 func distantFleet(t *testing.T) *fleet {
 	f := usedFleet(t, 3, testfleet.WithLinks())
-	f.links(func(l *link.Link) { l.Delay(link.Both, 10*time.Millisecond) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Both, Delay: 10 * time.Millisecond}) })
 	return f
 }
 

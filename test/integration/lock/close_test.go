@@ -55,7 +55,7 @@ func TestCloseFlushesPendingDeletes(t *testing.T) {
 	f := usedFleet(t, 3, testfleet.WithLinks())
 	l := f.locker()
 	lease := l.hold("job")
-	f.Links[0].Delay(link.Requests, glance)
+	f.Links[0].Apply(link.Effect{Direction: link.Requests, Delay: glance})
 
 	require.NoError(t, lease.Release(f.ctx))
 	require.NoError(t, l.Close())

@@ -156,7 +156,7 @@ func TestBadNameDoesNotFailItsBatch(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithLinks())
 	l := f.lockerAs([]any{"~" + metaKey + "*", "~lock:ok:*", "&*", "+@all"})
-	f.links(func(l *link.Link) { l.Delay(link.Requests, 30*time.Millisecond) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Requests, Delay: 30 * time.Millisecond}) })
 	const calls = 200
 	for i := 1; i < calls; i += 4 {
 		f.run([]any{"LPUSH", fmt.Sprint(prefix, "ok:list:", i), "not a lock"})

@@ -98,8 +98,15 @@ func (f *fleet) links(fault func(*link.Link), nodes ...int) {
 	}
 }
 
-func holdRequests(l *link.Link) { l.Hold(link.Requests) }
-func holdReplies(l *link.Link)  { l.Hold(link.Replies) }
+func holdRequests(l *link.Link) { l.Apply(link.Effect{Direction: link.Requests, Hold: true}) }
+func holdReplies(l *link.Link)  { l.Apply(link.Effect{Direction: link.Replies, Hold: true}) }
+func partition(l *link.Link)    { l.Apply(link.Effect{Direction: link.Both, Lose: true}) }
+
+// dropHeld discards the held bytes, and ends the hold.
+func dropHeld(l *link.Link) {
+	l.Cut()
+	l.Deliver()
+}
 
 // awaitCaught waits until the links hold back a request.
 func (f *fleet) awaitCaught(nodes ...int) {

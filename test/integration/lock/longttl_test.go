@@ -54,7 +54,7 @@ func TestHandleWorksOnceDespiteARestartFromASnapshot(t *testing.T) {
 	f.Restart(servers.FromSnapshot, 1)
 	f.lockerWithoutNode(0).take("once node 1 votes", shortTTL)
 	route := f.ownLinks()
-	route.Links[0].Delay(link.Both, glance/3)
+	route.Links[0].Apply(link.Effect{Direction: link.Both, Delay: glance / 3})
 	_, err = route.locker(briefDelay).Resume(f.ctx, handle, shortTTL)
 	assert.ErrorIs(t, err, redlock.ErrLost)
 }

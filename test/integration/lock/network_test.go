@@ -46,7 +46,7 @@ func TestLostReplyDoesNotBlockTheSender(t *testing.T) {
 	f.links(holdReplies)
 	waiter := l.start(f.ctx, "job", redlock.WithMaxWait(0))
 	f.awaitKey("job")
-	f.links((*link.Link).Drop)
+	f.links(dropHeld)
 	lease := f.granted(waiter)
 	requireHeld(t, f.directLocker().refusal("job"))
 
@@ -54,7 +54,7 @@ func TestLostReplyDoesNotBlockTheSender(t *testing.T) {
 	f.links(holdReplies)
 	released := background(func() error { return lease.Release(f.ctx) })
 	await(t, "a quorum has deleted the key", func() bool { return f.copies("job") < 3 })
-	f.links((*link.Link).Drop)
+	f.links(dropHeld)
 	require.NoError(t, receive(t, released))
 	f.awaitNoKey("job")
 }
@@ -65,7 +65,7 @@ func TestSilentlyLostGrantsAreTakenBack(t *testing.T) {
 	f := usedFleet(t, 3, testfleet.WithLinks())
 	l := f.locker(redlock.WithNodeTimeout(time.Second)).warm()
 
-	f.links(func(l *link.Link) { l.Lose(link.Replies) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Replies, Lose: true}) })
 	waiter := l.start(f.ctx, "job")
 	f.awaitKey("job")
 	requireNoQuorum(t, l.awaitEvents("job", redlock.EventRefused, 1).Err)
@@ -79,7 +79,7 @@ func TestSilentlyLostGrantsAreTakenBack(t *testing.T) {
 func TestShortTTLWorksAtADistance(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 5, testfleet.WithLinks())
-	f.links(func(l *link.Link) { l.Delay(link.Both, 15*time.Millisecond) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Both, Delay: 15 * time.Millisecond}) })
 
 	f.locker().take("job", redlock.WithTTL(300*time.Millisecond))
 }
@@ -110,7 +110,7 @@ func TestLongTTLFailsSoonOnAFrozenMajority(t *testing.T) {
 func TestWaitSurvivesAnOutage(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithLinks())
-	f.links((*link.Link).Partition, 0, 1)
+	f.links(partition, 0, 1)
 	l := f.locker(redlock.WithNodeTimeout(time.Second))
 
 	waiter := l.queue(f.ctx, "job")

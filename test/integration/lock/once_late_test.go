@@ -33,7 +33,7 @@ func TestOnceWhoseVotesStraddleARunDoesNotRunAgain(t *testing.T) {
 			ran, err := alice.Once(f.ctx, "job", long, func(context.Context, *redlock.Lease) error {
 				f.awaitKey("job")
 				f.remove("job", 2) // as if it had never granted
-				alice.f.links((*link.Link).Partition, 0)
+				alice.f.links(partition, 0)
 				bob.f.links(holdRequests, 0)
 				bob.f.links(holdReplies, 1)
 				second = background(func() onceResult {

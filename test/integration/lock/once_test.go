@@ -138,7 +138,7 @@ func TestOnceHearsASlowNodeAndRepairs(t *testing.T) {
 	require.NoError(t, errorOf(f.locker().Once(f.ctx, "job", long/2, nothing)))
 	f.awaitRecord("job")
 	f.loseRecords(0, 1, 2, 3)
-	f.Links[4].Delay(link.Replies, glance)
+	f.Links[4].Apply(link.Effect{Direction: link.Replies, Delay: glance})
 
 	assert.False(t, f.locker().once("job", longTTL))
 	f.awaitRecord("job")

@@ -55,7 +55,7 @@ func TestForceSparesThoseWhomItLetsIn(t *testing.T) {
 	readers := []<-chan acquired{f.locker().queue(f.ctx, "pool", oneOfTwo), f.locker().queue(f.ctx, "pool", oneOfTwo)}
 	route := f.ownLinks()
 	operator := route.locker().warm()
-	route.links(func(l *link.Link) { l.Delay(link.Both, 25*time.Millisecond) })
+	route.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Both, Delay: 25 * time.Millisecond}) })
 
 	require.NoError(t, operator.ForceRelease(f.ctx, "pool"))
 	assert.ErrorIs(t, writer.Extend(f.ctx), redlock.ErrLost)

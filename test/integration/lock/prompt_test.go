@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -197,7 +196,7 @@ var vanishings = map[string]struct {
 	"frozen": {silent: true, join: func(f *fleet) func() {
 		route := f.ownLinks()
 		route.locker().queue(f.ctx, "job")
-		return func() { route.links((*link.Link).Partition) }
+		return func() { route.links(partition) }
 	}},
 }
 

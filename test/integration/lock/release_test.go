@@ -63,7 +63,7 @@ func TestReleaseOnADeadContext(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 5, testfleet.WithLinks())
 	lease := f.locker().hold("job")
-	f.links(func(l *link.Link) { l.Delay(link.Requests, glance) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Requests, Delay: glance}) })
 
 	require.NoError(t, lease.Release(cancelled()))
 	assert.Less(t, f.copies("job"), 3)
@@ -75,7 +75,7 @@ func TestReleaseWithoutAQuorum(t *testing.T) {
 	t.Parallel()
 	f := usedFleet(t, 3, testfleet.WithLinks())
 	lease := f.locker(redlock.WithNodeTimeout(time.Second)).take("job")
-	f.links((*link.Link).Partition, 0, 1)
+	f.links(partition, 0, 1)
 
 	err := lease.Release(f.ctx)
 	requireNoQuorum(t, err)

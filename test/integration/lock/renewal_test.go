@@ -51,7 +51,7 @@ func TestCutOffHolderIsToldFirst(t *testing.T) {
 	told := holder.Context().Done()
 	waiter := f.directLocker().queue(f.ctx, "job")
 
-	f.links((*link.Link).Partition, 0, 1, 2)
+	f.links(partition, 0, 1, 2)
 	f.granted(waiter)
 	select {
 	case <-told:
@@ -94,7 +94,7 @@ func TestRenewalPassesACallThatHangs(t *testing.T) {
 	l.awaitIdle()
 
 	calls := f.count(scriptCounter)
-	wire.Hold(link.Replies)
+	wire.Apply(link.Effect{Direction: link.Replies, Hold: true})
 	assert.Less(t, timed(func() {
 		await(t, "a second renewal arrives", func() bool { return f.count(scriptCounter) >= calls+2 })
 	}), 2*short)

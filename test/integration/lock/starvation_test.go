@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -40,7 +39,7 @@ func TestCutOffWaitersDoNotStarveOthers(t *testing.T) {
 			f := usedFleet(t, 3)
 			island := f.ownLinks()
 			c.loseNode2(f)
-			island.links((*link.Link).Partition, 1, 2)
+			island.links(partition, 1, 2)
 			var waiters []*locker
 			for range cutOffWaiters {
 				l := island.locker(redlock.WithNodeTimeout(time.Second))
@@ -70,7 +69,7 @@ func TestWaitersCutOffInLineDoNotStarveOthers(t *testing.T) {
 		l.awaitEvents("job", redlock.EventRefused, 2)
 	}
 
-	island.links((*link.Link).Partition, 1)
+	island.links(partition, 1)
 	require.NoError(t, holder.Release(f.ctx))
 	healthy.requireTurns()
 

@@ -42,7 +42,7 @@ func TestServerListedTwiceInANewFleet(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 2, testfleet.WithLinks())
 	l := f.lockerOn(append(f.Clients(), f.dial(redis.Options{}, f.Servers[0].Addr())...))
-	f.links(func(l *link.Link) { l.Delay(link.Replies, glance) }, 0)
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Replies, Delay: glance}) }, 0)
 
 	err := l.Init(f.ctx)
 	requireNoQuorum(t, err)

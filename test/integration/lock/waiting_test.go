@@ -151,7 +151,7 @@ func TestLostWakeUp(t *testing.T) {
 	f = f.ownLinksFor("subscribe")
 	waiter := f.locker().queue(f.ctx, "job")
 	f.awaitSubscribers()
-	f.links(func(l *link.Link) { l.Lose(link.Replies) })
+	f.links(func(l *link.Link) { l.Apply(link.Effect{Direction: link.Replies, Lose: true}) })
 
 	after(f.release(holder))
 	assert.Less(t, timed(func() { f.granted(waiter) }), short)
