@@ -3,7 +3,6 @@ package failover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/quorumlock/quorumlock/failover/history"
@@ -26,7 +25,7 @@ func Run(ctx context.Context, name string, c lock.Contender, opts Options) (Resu
 	switch {
 	case err == nil:
 		return r, nil
-	case servers.IsUnavailable(err) || errors.Is(err, lock.ErrNotInstalled):
+	case servers.IsUnavailable(err):
 		r.Verdict, r.Reason = history.Skipped, err.Error()
 		return r, nil
 	}

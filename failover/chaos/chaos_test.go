@@ -105,7 +105,7 @@ func TestWeakerLocksBreak(t *testing.T) {
 
 			enter("A")
 			everywhere := Fault{Kind: c.fault, Nodes: []int{1, 2, 3, 4, 5}[:len(r.fleet.Masters)]}
-			require.NoError(t, r.nemesis.play(t.Context(), []Fault{everywhere}, r.faultBegan))
+			require.NoError(t, r.playSchedule(t.Context(), []Fault{everywhere}))
 			enter("B")
 
 			assert.Equal(t, 1, r.log.result.Checks[check.Exclusion])

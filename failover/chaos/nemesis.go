@@ -13,13 +13,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-// A nemesis plays a schedule on a fleet. It knows nothing of the clients' lock.
-type nemesis struct {
-	fleet    *servers.Fleet
-	register *servers.Server
-	links    [clientCount][]*link.Link // from each client to the register, and then to each node
-}
-
 // voteSlots are quorumlock's, one in each shard. Only they move, so the slot after each
 // always tells where its shard is.
 var voteSlots = []int{2730, 8192, 13653}
@@ -31,10 +24,10 @@ type step struct {
 	ends  bool
 }
 
-// play injects and heals every fault, and calls began as each one starts. When
+// playSchedule injects and heals every fault, and knows nothing of the lock. When
 // it falls behind, it shortens no gap by more than a tenth: catching up at once
 // would push a wipe closer to a clock's jump than the guarantee allows.
-func (n *nemesis) play(ctx context.Context, schedule []Fault, began func(Fault)) error {
+func (r *run) playSchedule(ctx context.Context, schedule []Fault) error {
 	var steps []step
 	for i, f := range schedule {
 		steps = append(steps, step{f.At, i, false}, step{f.end(), i, true})
@@ -58,11 +51,13 @@ func (n *nemesis) play(ctx context.Context, schedule []Fault, began func(Fault))
 			err = heals[s.fault](ctx)
 		} else {
 			active++
-			began(f)
-			heals[s.fault], err = n.inject(ctx, f)
+			if status := r.log.faultBegan(f); r.Progress != nil {
+				r.Progress(status)
+			}
+			heals[s.fault], err = r.inject(ctx, f)
 		}
-		if err == nil && active == 0 && n.fleet.Cluster != nil {
-			err = n.fleet.Cluster.AwaitHealthy(ctx)
+		if err == nil && active == 0 && r.fleet.Cluster != nil {
+			err = r.fleet.Cluster.AwaitHealthy(ctx)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f, err)
@@ -72,13 +67,13 @@ func (n *nemesis) play(ctx context.Context, schedule []Fault, began func(Fault))
 }
 
 // inject finds the servers and links that f has numbers for.
-func (n *nemesis) inject(ctx context.Context, f Fault) (faults.Heal, error) {
-	aimed, nodes := faults.Fault{Kind: f.Kind, Delay: f.Delay, Keys: longKeys, Links: n.linksOf(f)}, f.Nodes
+func (r *run) inject(ctx context.Context, f Fault) (faults.Heal, error) {
+	aimed, nodes := faults.Fault{Kind: f.Kind, Delay: f.Delay, Keys: longKeys, Links: r.linksOf(f)}, f.Nodes
 	if f.Kind == faults.Reshard {
 		aimed.Slot, nodes = voteSlots[f.Nodes[0]-1], []int{f.To}
 	}
 	for _, node := range nodes {
-		victims, err := n.victims(ctx, f.Kind, node)
+		victims, err := r.victims(ctx, f.Kind, node)
 		if err != nil {
 			return nil, err
 		}
@@ -87,27 +82,27 @@ func (n *nemesis) inject(ctx context.Context, f Fault) (faults.Heal, error) {
 	return faults.Inject(ctx, aimed)
 }
 
-func (n *nemesis) linksOf(f Fault) (links []*link.Link) {
+func (r *run) linksOf(f Fault) (links []*link.Link) {
 	for _, client := range f.Clients {
 		if len(f.Nodes) == 0 {
-			links = append(links, n.links[client-1][0])
+			links = append(links, r.links[client-1][0])
 		}
 		for _, node := range f.Nodes {
-			links = append(links, n.links[client-1][node])
+			links = append(links, r.links[client-1][node])
 		}
 	}
 	return links
 }
 
-func (n *nemesis) victims(ctx context.Context, kind faults.Kind, node int) ([]*servers.Server, error) {
-	if n.fleet.Cluster == nil {
-		return n.fleet.Masters[node-1 : node], nil
+func (r *run) victims(ctx context.Context, kind faults.Kind, node int) ([]*servers.Server, error) {
+	if r.fleet.Cluster == nil {
+		return r.fleet.Masters[node-1 : node], nil
 	}
-	master, err := n.fleet.Cluster.Master(ctx, voteSlots[node-1]+1)
+	master, err := r.fleet.Cluster.Master(ctx, voteSlots[node-1]+1)
 	if err != nil || !slices.Contains([]faults.Kind{faults.ReplicaLag, faults.Failover, faults.Takeover, faults.OldMaster}, kind) {
 		return []*servers.Server{master}, err
 	}
-	replica, err := n.fleet.Cluster.Replica(ctx, master)
+	replica, err := r.fleet.Cluster.Replica(ctx, master)
 	if kind == faults.OldMaster {
 		return []*servers.Server{master, replica}, err
 	}

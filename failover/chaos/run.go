@@ -14,17 +14,20 @@ import (
 	"github.com/quorumlock/quorumlock/failover/internal/register"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/servers"
+	"github.com/quorumlock/quorumlock/failover/servers/link"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-// A run is the clients and what they have seen.
+// A run is the servers, the clients and what they have seen.
 type run struct {
 	Config
-	nemesis
-	log     *logbook
-	workers []*worker
-	opened  proc.Cleanups
-	pulse   pulse
+	fleet    *servers.Fleet
+	register *servers.Server
+	links    [clientCount][]*link.Link // from each client to the register, and then to each node
+	log      *logbook
+	workers  []*worker
+	opened   proc.Cleanups
+	pulse    pulse
 
 	values            atomic.Int64 // the last that any worker has written
 	healed, usedNodes atomic.Bool
@@ -33,7 +36,7 @@ type run struct {
 // startRun starts child processes, because containers restart too slowly to lose a key that is still held.
 func startRun(ctx context.Context, c Config, schedule []Fault) (*run, error) {
 	fleet, err := servers.Start(ctx, nil, c.deck().topology)
-	return &run{Config: c, nemesis: nemesis{fleet: fleet}, log: newLogbook(Result{
+	return &run{Config: c, fleet: fleet, log: newLogbook(Result{
 		Lock: c.Contender.Name, title: cmp.Or(c.Contender.Title, c.Contender.Name),
 		Cluster: c.Cluster, OneServer: c.OneServer, Seed: c.Seed, Duration: c.Duration, Schedule: schedule,
 	})}, err
@@ -49,7 +52,7 @@ func (r *run) connect(ctx context.Context, abort context.CancelCauseFunc, client
 	// The wait is brief, so that waiters both get their turn and give up.
 	cfg := lock.Config{Addrs: addrs[1:], Cluster: r.Cluster, TTL: ttl, MaxWait: 2 * ttl, Context: ctx, Abort: abort}
 	if r.Cluster {
-		cfg.Addrs = r.fleet.Cluster.Options().Addrs // its members would tell a client the way around any link
+		cfg.Addrs = servers.Addrs(r.fleet.Servers()) // its members would tell a client the way around any link
 	} else if !r.Contender.Quorum {
 		cfg.Addrs = cfg.Addrs[:1]
 	}
@@ -63,7 +66,7 @@ func (r *run) connect(ctx context.Context, abort context.CancelCauseFunc, client
 			continue
 		}
 		lane := fmt.Sprintf("client %d's worker %d", client+1, i+1)
-		if locks == nil || r.Contender.OneAtATime {
+		if locks == nil || r.Contender.Driver {
 			cfg.Owner, cfg.NewServers = lane, len(r.workers) == 0
 			if locks, err = r.Contender.Open(cfg); err != nil {
 				return err
@@ -103,7 +106,7 @@ func (r *run) play(ctx context.Context, abort context.CancelCauseFunc) (err erro
 			abort(err)
 		}
 	})
-	if err := r.nemesis.play(ctx, r.log.result.Schedule, r.faultBegan); err != nil {
+	if err := r.playSchedule(ctx, r.log.result.Schedule); err != nil {
 		abort(err)
 	}
 	proc.Sleep(working, r.Duration-r.log.clock.Now())
@@ -142,11 +145,4 @@ func (r *run) watch(ctx context.Context, patience time.Duration) error {
 		patience -= r.pulse.beat(ctx, append(r.fleet.Servers(), r.register)...)
 	}
 	return nil
-}
-
-func (r *run) faultBegan(f Fault) {
-	status := r.log.faultBegan(f)
-	if r.Progress != nil {
-		r.Progress(status)
-	}
 }

@@ -56,7 +56,7 @@ func TestNoOtherHarmToANodeComesNearAClockJump(t *testing.T) {
 }
 
 func TestAFaultHitsOnlyTheLinksThatItNames(t *testing.T) {
-	var n nemesis
+	var n run
 	for client := range n.links {
 		for range 6 {
 			n.links[client] = append(n.links[client], new(link.Link))

@@ -15,25 +15,28 @@ var ErrInconclusive = errors.New("check: nobody took the lock or gave up on a fr
 // History reads the verdict of a scenario from its events, which are in order. It fails on a
 // history that no run can produce, such as a client that leaves without having entered.
 func History(events []history.Event) (history.Findings, error) {
-	sections, err := sectionsOf(events)
-	if err != nil {
-		return history.Findings{}, err
-	}
-	f := history.Findings{Verdict: progressOf(events), Data: history.Intact, Sections: sections}
+	f := history.Findings{Verdict: progressOf(events), Data: history.Intact}
 	var judge Judge
-	for i, e := range events {
+	open := map[string]int{} // the index of each lane's section, while it is inside
+	for _, e := range events {
+		end := events[len(events)-1].At // a client that never leaves is inside until then
+		i, inside := open[e.Lane]
+		switch {
+		case e.Kind == history.Acquired && inside:
+			return history.Findings{}, fmt.Errorf("check: %s enters at %v but is already inside", e.Lane, e.At)
+		case e.Kind == history.Acquired:
+			open[e.Lane] = len(f.Sections)
+			f.Sections = append(f.Sections, history.Section{Client: e.Lane, From: e.At, To: end, ValidUntil: e.ValidUntil, Token: e.Token})
+		case e.Kind == history.Renewed && inside:
+			f.Sections[i].ValidUntil = e.ValidUntil
+		case leaves(e) && !inside:
+			return history.Findings{}, fmt.Errorf("check: %s leaves at %v but is not inside", e.Lane, e.At)
+		case leaves(e):
+			endSection(&f, i, e)
+			delete(open, e.Lane)
+		}
 		for _, v := range judge.Add(e) {
-			switch v.Rule {
-			case Exclusion:
-				f.Verdict = history.TwoHolders
-				for _, other := range v.Others {
-					until := min(exitOf(other, events[i:]), exitOf(e.Lane, events[i:]))
-					f.Overlaps = append(f.Overlaps, history.Overlap{First: other, Second: e.Lane, From: e.At, To: until})
-				}
-			case Register:
-				f.Data = history.Corrupted
-				f.LostUpdates = append(f.LostUpdates, history.LostUpdate{At: e.At, Writer: v.Lane, Victim: v.Others[0], Value: e.Value})
-			}
+			addViolation(&f, v, end)
 		}
 	}
 	if f.Verdict == "" {
@@ -42,41 +45,29 @@ func History(events []history.Event) (history.Findings, error) {
 	return f, nil
 }
 
-// exitOf returns when lane next leaves. A client that never does is inside until the history ends.
-func exitOf(lane string, events []history.Event) time.Duration {
-	for _, e := range events {
-		if e.Lane == lane && (e.Kind == history.Left || e.Kind == history.Lost) {
-			return e.At
+func leaves(e history.Event) bool { return e.Kind == history.Left || e.Kind == history.Lost }
+
+// endSection ends the section at index i, and the overlaps of its client.
+func endSection(f *history.Findings, i int, exit history.Event) {
+	f.Sections[i].To, f.Sections[i].ValidUntil = exit.At, max(f.Sections[i].ValidUntil, exit.ValidUntil)
+	for j, o := range f.Overlaps {
+		if o.First == exit.Lane || o.Second == exit.Lane {
+			f.Overlaps[j].To = min(o.To, exit.At)
 		}
 	}
-	return events[len(events)-1].At
 }
 
-func sectionsOf(events []history.Event) ([]history.Section, error) {
-	var sections []history.Section
-	open := map[string]int{}
-	for i, e := range events {
-		section, inside := open[e.Lane]
-		switch e.Kind {
-		case history.Acquired:
-			if inside {
-				return nil, fmt.Errorf("check: %s enters at %v but is already inside", e.Lane, e.At)
-			}
-			open[e.Lane] = len(sections)
-			sections = append(sections, history.Section{Client: e.Lane, From: e.At, To: exitOf(e.Lane, events[i:]), ValidUntil: e.ValidUntil, Token: e.Token})
-		case history.Renewed:
-			if inside {
-				sections[section].ValidUntil = e.ValidUntil
-			}
-		case history.Left, history.Lost:
-			if !inside {
-				return nil, fmt.Errorf("check: %s leaves at %v but is not inside", e.Lane, e.At)
-			}
-			sections[section].ValidUntil = max(sections[section].ValidUntil, e.ValidUntil)
-			delete(open, e.Lane)
+func addViolation(f *history.Findings, v Violation, end time.Duration) {
+	switch v.Rule {
+	case Exclusion:
+		f.Verdict = history.TwoHolders
+		for _, other := range v.Others {
+			f.Overlaps = append(f.Overlaps, history.Overlap{First: other, Second: v.Lane, From: v.At, To: end})
 		}
+	case Register:
+		f.Data = history.Corrupted
+		f.LostUpdates = append(f.LostUpdates, history.LostUpdate{At: v.At, Writer: v.Lane, Victim: v.Others[0], Value: v.Value})
 	}
-	return sections, nil
 }
 
 // progressOf judges by the last evidence after the last fault, and returns "" if
@@ -106,7 +97,7 @@ func progressOf(events []history.Event) history.Verdict {
 		case e.Kind == history.Read || e.Kind == history.Fenced || e.Kind == history.Lost:
 			verdict = history.NoProgress
 		}
-		if e.Kind == history.Left || e.Kind == history.Lost {
+		if leaves(e) {
 			inside, unproven = false, false
 		}
 	}

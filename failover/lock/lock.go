@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorumlock/quorumlock/failover/history"
+	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 	ErrUnused = errors.New("the lock left no key on the servers that it was given")
 	// ErrNotInstalled is what Deploy wraps, along with what to install, to have
 	// the run skipped.
-	ErrNotInstalled = errors.New("not installed")
+	ErrNotInstalled error = servers.UnavailableError("not installed")
 )
 
 // Contender is one way to lock. Only Name and Open are required.
@@ -53,11 +54,9 @@ type Contender struct {
 	// MinTTL raises a scenario's TTL, for servers that refuse short leases or take
 	// long to elect a leader.
 	MinTTL time.Duration
-	// WholeSeconds rounds a scenario's TTL up, for a lock that has only EX.
-	WholeSeconds bool
-	// OneAtATime says that a Client can hold only one lock, and serve only one
-	// goroutine. A chaos run then opens one for each of its workers.
-	OneAtATime bool
+	// Driver says that each Client is a process of package driver. It holds one lock at a
+	// time, so a chaos run opens one for each worker. It may have only EX, so TTLs are whole seconds.
+	Driver bool
 }
 
 // Outcome is what a run is expected to show. An empty field expects nothing.

@@ -12,21 +12,16 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// valueField is where redlock.FencedSet keeps the value in its hash.
-const valueField = "value"
-
 // Register is one connection to the numbers. A stale token gives redlock.ErrFenced.
 type Register struct{ Client *redis.Client }
 
 // Read returns the number, which starts at 0.
 func (r Register) Read(ctx context.Context, name string, token int64) (int64, error) {
-	var text string
-	var err error
 	if token == 0 {
-		text, err = r.Client.HGet(ctx, name, valueField).Result()
-	} else {
-		text, err = redlock.FencedGet(ctx, r.Client, name, token)
+		value, _, err := r.Peek(ctx, name)
+		return value, err
 	}
+	text, err := redlock.FencedGet(ctx, r.Client, name, token)
 	if errors.Is(err, redis.Nil) {
 		return 0, nil
 	} else if err != nil {
@@ -38,7 +33,7 @@ func (r Register) Read(ctx context.Context, name string, token int64) (int64, er
 // Write replaces the number.
 func (r Register) Write(ctx context.Context, name string, token, value int64) error {
 	if token == 0 {
-		return r.Client.HSet(ctx, name, valueField, value).Err()
+		return r.Client.HSet(ctx, name, "value", value).Err() // the field in which FencedSet keeps it
 	}
 	return redlock.FencedSet(ctx, r.Client, name, token, strconv.FormatInt(value, 10))
 }

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/faults"
@@ -55,27 +54,27 @@ var staleReplica = Scenario{
 	Story:   loseLockInFailover,
 }
 
-// loseLockInFailover promotes the last replica, which the lock never reached.
+// loseLockInFailover promotes a replica that the lock never reached: the last one, or in a
+// Cluster that of the master with the key. Which master that is, is the lock's own choice.
 func loseLockInFailover(s *stage.Stage) {
-	master, laggard := s.Nodes[0], s.Replicas[len(s.Replicas)-1]
-	a := s.Client("A")
-	s.Strike(faults.ReplicaLag, laggard)
-	if takeUnreplicated(s, a) {
-		s.AwaitKey(master)
+	a, laggards, shard := s.Client("A"), s.Replicas[s.Setup.Replicas-1:], 0
+	s.Strike(faults.ReplicaLag, laggards...)
+	if s.Contender.NeedsReplica && s.Setup.Replicas == 1 {
+		a.Try() // refusing is how a lock that waits for its only replica survives
+	} else {
+		a.Take()
+	}
+	if a.Holds() {
+		shard = s.AwaitKeeper(s.Nodes[:len(laggards)])
 	}
 	a.Read()
 	s.Work(beat)
-	s.FailOver(master, laggard)
-	challenge(s, a, s.Client("B"), beforeExpiry(s))
-}
-
-// takeUnreplicated has w take the lock while a replica of its master is held back.
-func takeUnreplicated(s *stage.Stage, w *stage.Worker) bool {
-	if s.Contender.NeedsReplica && s.Setup.Replicas == 1 {
-		return w.Try() // refusing is how a lock that waits for its only replica survives
+	s.FailOver(s.Nodes[shard], laggards[shard])
+	b := s.Client("B")
+	if s.Setup.Cluster {
+		b.TryAnotherName()
 	}
-	w.Take()
-	return true
+	challenge(s, a, b, beforeExpiry(s))
 }
 
 var clusterFailover = Scenario{
@@ -85,20 +84,7 @@ var clusterFailover = Scenario{
 	Defence: "A lock with a key on each of three masters loses one vote, and goes on with the other two.",
 	Setup:   stage.Setup{TTL: longTTL, OpensLate: true, Topology: cluster},
 	Expect:  expect{corrupting, corrupting, exclusive, corrupting, exclusive},
-	Story: func(s *stage.Stage) {
-		a, shard := s.Client("A"), 0
-		s.Strike(faults.ReplicaLag, s.Replicas...) // which master gets the key is the lock's own choice
-		if takeUnreplicated(s, a) {
-			shard = slices.IndexFunc(s.Nodes, s.Keeps)
-			s.Require(shard >= 0, "no key with the lock's name in it appeared on a master")
-		}
-		a.Read()
-		s.Work(beat)
-		s.FailOver(s.Nodes[shard], s.Replicas[shard])
-		b := s.Client("B")
-		b.TryAnotherName()
-		challenge(s, a, b, beforeExpiry(s))
-	},
+	Story:   loseLockInFailover,
 }
 
 var sentinelPartition = Scenario{

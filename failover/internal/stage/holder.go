@@ -61,7 +61,7 @@ func (s *Stage) Holder(name string) *Worker {
 	if runtime.GOOS == "windows" { // a child there takes no SIGSTOP
 		s.must(servers.UnavailableError("a holder process on Windows is not available: run this scenario on Linux or macOS"))
 	}
-	if s.driven {
+	if s.Contender.Driver {
 		return s.LinkedClient(name)
 	}
 	args, ok := served.Load(idOf(s.Contender))

@@ -118,8 +118,7 @@ func (s *Stage) warmUp() {
 	s.must(err)
 	defer client.Close()
 	_, s.hasQuarantine = client.(quarantiner)
-	_, s.driven = client.(driven)
-	if s.driven && s.Setup.OpensLate {
+	if s.Contender.Driver && s.Setup.OpensLate {
 		// A story may use less than a third of the lease, and the driver's start has to fit in.
 		s.TTL += (4 * time.Since(began)).Truncate(time.Second)
 	}
@@ -178,10 +177,24 @@ func (s *Stage) countKeepers(name string, nodes []*Node) (count int) {
 // Keeps reports whether the lock's key is on n.
 func (s *Stage) Keeps(n *Node) bool { return s.countKeepers(lockName, []*Node{n}) > 0 }
 
-// AwaitKey waits until the lock's key is on all of nodes.
+// AwaitKeeper waits until the lock's key is on one of nodes, and returns the index of that.
+func (s *Stage) AwaitKeeper(nodes []*Node) int {
+	i := -1
+	s.eventually(min(s.TTL, arrivalLimit), func() bool {
+		i = slices.IndexFunc(nodes, s.Keeps)
+		return i >= 0
+	})
+	if i < 0 {
+		s.must(disturbance(fmt.Sprintf("no key with %q in its name appeared on %s", lockName, names(nodes))))
+	}
+	return i
+}
+
+// AwaitKey waits until the lock's key has reached each of nodes.
 func (s *Stage) AwaitKey(nodes ...*Node) {
-	arrived := s.eventually(min(s.TTL, arrivalLimit), func() bool { return s.countKeepers(lockName, nodes) == len(nodes) })
-	s.Require(arrived, "no key with %q in its name appeared on %s", lockName, names(nodes))
+	for i := range nodes {
+		s.AwaitKeeper(nodes[i : i+1])
+	}
 }
 
 // AwaitExpiry waits until the lock's key is gone from every master.

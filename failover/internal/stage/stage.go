@@ -63,15 +63,15 @@ type Stage struct {
 	Nodes    []*Node // the masters; a promoted replica takes its master's place
 	Replicas []*Node
 
-	ctx                   context.Context
-	abort                 context.CancelCauseFunc
-	cleanups              proc.Cleanups
-	fleet                 *servers.Fleet // only the counter, for a contender that brings its own servers
-	deployment            lock.Deployment
-	counter               register.Register
-	everyNode             []*Node // every server with a lane, also a dead one
-	workers               []*Worker
-	driven, hasQuarantine bool // what the contender's clients are like
+	ctx           context.Context
+	abort         context.CancelCauseFunc
+	cleanups      proc.Cleanups
+	fleet         *servers.Fleet // only the counter, for a contender that brings its own servers
+	deployment    lock.Deployment
+	counter       register.Register
+	everyNode     []*Node // every server with a lane, also a dead one
+	workers       []*Worker
+	hasQuarantine bool // the contender's clients are quarantiners
 
 	log             history.Recorder
 	snapshots       []history.Snapshot
@@ -113,7 +113,7 @@ func (p *Production) playOnce(ctx context.Context, r *history.Result) error {
 	s := &Stage{Production: p, TTL: max(p.Setup.TTL, p.Contender.MinTTL)}
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	defer s.abort(nil)
-	if p.Contender.WholeSeconds {
+	if p.Contender.Driver {
 		s.TTL = (s.TTL + time.Second - 1).Truncate(time.Second)
 	}
 	events := s.perform(backend)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorumlock/quorumlock/failover/history"
@@ -40,14 +41,14 @@ type Worker struct {
 	refusal  error // the outcome of its last attempt
 	timeout  error // the last attempt that timed out
 	value    int64 // what it read
-	mustHold bool  // the story needs it inside when a fault strikes
+	renewals atomic.Int64
+	mustHold bool // the story needs it inside when a fault strikes
 
-	mu       sync.Mutex // guards the rest against the lock's own goroutines
-	round    lock.Round
-	renewals int
-	lease    lock.Lease
-	inside   bool
-	blind    bool // past its last look at the loss signal
+	mu     sync.Mutex // guards the rest against the lock's own goroutines
+	round  lock.Round
+	lease  lock.Lease
+	inside bool
+	blind  bool // past its last look at the loss signal
 }
 
 func (s *Stage) newWorker(c lock.Contender, cfg lock.Config) *Worker {
@@ -70,7 +71,7 @@ func (w *Worker) observe(r lock.Round) {
 	if !r.Renewal {
 		w.round = r
 	} else if w.inside {
-		w.renewals++
+		w.renewals.Add(1)
 		w.record(history.Event{Kind: history.Renewed, Text: "renews its lease", ValidUntil: w.s.log.Offset(r.ValidUntil)})
 	}
 }
@@ -141,15 +142,10 @@ func (w *Worker) TryAndWait(wait func()) {
 // AwaitRenewal calls deliver, and waits until the worker has renewed its lease, has lost it,
 // or has had it for a whole TTL.
 func (w *Worker) AwaitRenewal(deliver func()) {
-	count := func() int {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		return w.renewals
-	}
-	before := count()
+	before := w.renewals.Load()
 	w.RequireYounger(w.s.TTL * 4 / 5)
 	deliver()
-	w.s.eventually(w.s.TTL-time.Since(w.entered), func() bool { return !w.Holds() || count() > before })
+	w.s.eventually(w.s.TTL-time.Since(w.entered), func() bool { return !w.Holds() || w.renewals.Load() > before })
 }
 
 // TryAnotherName notes whether a free lock can be had at once. A quarantine that stops

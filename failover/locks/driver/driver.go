@@ -35,7 +35,7 @@ type Command struct {
 // Contender returns the lock. A driver that breaks the protocol aborts the run through
 // lock.Config.Abort, since its silence could otherwise pass for a refusal.
 func (c *Command) Contender() lock.Contender {
-	return lock.Contender{Name: Name, Summary: c.Line, Quorum: c.Quorum, Cluster: true, WholeSeconds: true, OneAtATime: true, Open: c.open}
+	return lock.Contender{Name: Name, Summary: c.Line, Quorum: c.Quorum, Cluster: true, Driver: true, Open: c.open}
 }
 
 // HasGranted reports whether any of the command's drivers has ever got a lock. If a run fails

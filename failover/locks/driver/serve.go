@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"sync"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -13,8 +13,8 @@ import (
 )
 
 // Serve is a driver for c. It returns when in ends.
-func Serve(c lock.Contender, in io.Reader, out io.Writer) error {
-	s := &server{contender: c, out: json.NewEncoder(out)}
+func Serve(c lock.Contender, in io.Reader, out *os.File) error {
+	s := &server{contender: c, out: out}
 	for requests := json.NewDecoder(in); ; {
 		r := request{settings: new(settings)}
 		if err := requests.Decode(&r); errors.Is(err, io.EOF) {
@@ -41,8 +41,7 @@ type server struct {
 	lease     lock.Lease
 	unwatch   func() bool
 	round     atomic.Pointer[lock.Round] // of the last attempt
-	sending   sync.Mutex
-	out       *json.Encoder
+	out       *os.File                   // which keeps the lines of several goroutines apart
 }
 
 func (s *server) handle(r request, answer *message) (err error) {
@@ -76,9 +75,7 @@ func (s *server) observe(r lock.Round) {
 }
 
 func (s *server) send(m message) {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	_ = s.out.Encode(m) // if the harness is gone, the next read ends
+	_ = json.NewEncoder(s.out).Encode(m) // if the harness is gone, the next read ends
 }
 
 func millisUntil(t time.Time) *float64 {

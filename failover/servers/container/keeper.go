@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -51,7 +52,7 @@ func init() {
 	parent := pipes{os.Stdin, os.Stdout}
 	os.Stdout = os.Stderr
 	signal.Ignore(syscall.SIGPIPE) // a reply to a dead parent must not end the keeper
-	k := &keeper{ctx: context.Background(), free: make(chan *proc.Port, maxServers)}
+	k := &keeper{ctx: context.Background()}
 	k.stack = sync.OnceValues(k.startStack)
 	if err := rpc.RegisterName("Keeper", k); err != nil {
 		log.Fatal(err)
@@ -83,9 +84,9 @@ type keeper struct {
 	labels     map[string]string
 	network    *testcontainers.DockerNetwork
 	stack      func() (id string, err error) // startStack, once
-	free       chan *proc.Port
-	reserved   []*proc.Port // the garbage collector would release a port that nothing refers to
-	containers sync.Map     // *testcontainers.DockerContainer by address
+	reserved   []*proc.Port                  // by startStack
+	taken      atomic.Int32                  // how many of them
+	containers sync.Map                      // *testcontainers.DockerContainer by address
 }
 
 // Open fails only for want of something.
@@ -131,7 +132,6 @@ func (k *keeper) startStack() (id string, err error) {
 	if k.network, err = network.New(k.ctx, network.WithLabels(k.labels)); err != nil {
 		return "", err
 	}
-	defer close(k.free)
 	var exposed []string
 	bindings := ports.PortMap{}
 	for range maxServers {
@@ -139,7 +139,6 @@ func (k *keeper) startStack() (id string, err error) {
 		if err != nil {
 			return "", err
 		}
-		k.free <- port
 		k.reserved = append(k.reserved, port)
 		exposed = append(exposed, port.String())
 		bindings[ports.MustParsePort(port.String())] = []ports.PortBinding{{HostIP: netip.MustParseAddr("127.0.0.1"), HostPort: port.String()}}
@@ -154,10 +153,11 @@ func (k *keeper) Start(cfg servers.Config, addr *string) error {
 	if err != nil {
 		return err
 	}
-	port, ok := <-k.free
-	if !ok {
+	n := k.taken.Add(1)
+	if n > maxServers {
 		return fmt.Errorf("a back end has room for %d containers only", maxServers)
 	}
+	port := k.reserved[n-1]
 	*addr = port.Addr()
 	file := testcontainers.ContainerFile{Reader: strings.NewReader(cfg.Sentinel), ContainerFilePath: path.Join(dataDir, servers.SentinelFile), FileMode: 0o644}
 	_, err = k.run(*addr, cfg.Arguments(port.String()), testcontainers.WithFiles(file),
