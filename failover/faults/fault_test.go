@@ -66,7 +66,7 @@ func TestRestartsForget(t *testing.T) {
 // withoutSignals is a server on Windows.
 type withoutSignals struct{ servers.Host }
 
-func (withoutSignals) Pause(context.Context) error { return errors.ErrUnsupported }
+func (withoutSignals) Do(context.Context, servers.Action) error { return errors.ErrUnsupported }
 
 func TestAFaultThatCannotBeMadeIsNamed(t *testing.T) {
 	_, err := faults.Inject(t.Context(), faults.Fault{Kind: faults.Freeze, Servers: []*servers.Server{{Host: withoutSignals{}}}})

@@ -21,11 +21,11 @@ type step func(*servers.Server, context.Context) error
 func (f Fault) serverSteps() (harm, undo step) {
 	switch f.Kind {
 	case Kill:
-		return (*servers.Server).Kill, restart(servers.Empty)
+		return (*servers.Server).Kill, act(servers.Empty)
 	case Restart:
-		return restart(servers.Empty), nil
+		return act(servers.Empty), nil
 	case StaleRestart:
-		return (*servers.Server).Snapshot, restart(servers.FromSnapshot)
+		return (*servers.Server).Snapshot, act(servers.FromSnapshot)
 	case Freeze:
 		return (*servers.Server).Pause, (*servers.Server).Resume
 	case Flush:
@@ -59,8 +59,8 @@ func (f Fault) onEach(ctx context.Context, do step) error {
 	return all.Wait()
 }
 
-func restart(data servers.Data) step {
-	return func(s *servers.Server, ctx context.Context) error { return s.Restart(ctx, data) }
+func act(action servers.Action) step {
+	return func(s *servers.Server, ctx context.Context) error { return s.Do(ctx, action) }
 }
 
 // evict lowers the memory limit until Redis itself has thrown out every key that it may.

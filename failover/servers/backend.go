@@ -28,24 +28,19 @@ type Host interface {
 	// Addr is 127.0.0.1:port. It is this server's alone until the back end
 	// closes, also while the server is dead.
 	Addr() string
-	// Kill sends SIGKILL and waits for the end. It does nothing to a dead server.
-	Kill(ctx context.Context) error
-	// Pause freezes the server: connections open, and nothing answers.
-	Pause(ctx context.Context) error
-	// Resume undoes Pause. It does nothing to a running server.
-	Resume(ctx context.Context) error
-	// Restart kills the server if it lives, and starts it on the same address. It comes
-	// back as a master, or in a Cluster with its old ID, slots and master.
-	Restart(ctx context.Context, data Data) error
+	Do(ctx context.Context, action Action) error
 }
 
-// Data says what a restarted server remembers.
-type Data int
+// An Action is done to a Host. The methods of Server describe them.
+type Action int
 
-// What a restarted server remembers.
+// The actions. The last two are restarts, and say what the server then remembers.
 const (
-	Empty        Data = iota // nothing; its snapshot is deleted
-	FromSnapshot             // its last snapshot, or nothing if it has none
+	Kill Action = iota
+	Pause
+	Resume
+	Empty        // nothing; its snapshot is deleted
+	FromSnapshot // its last snapshot, or nothing if it has none
 )
 
 // The files in a server's folder.

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 )
@@ -29,7 +30,7 @@ func TestClusterKeepsAKeyThroughAMoveAndAFailoverAndLosesOneThatLags(t *testing.
 	assert.Same(t, second, c.Master(slot))
 
 	third := c.Replica(slot)
-	c.Failover(slot)
+	c.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{c.Replica(slot)}})
 	require.NoError(t, c.Cluster.AwaitHealthy(ctx))
 	assert.Same(t, third, c.Master(slot))
 

@@ -63,7 +63,7 @@ func (b *processBackend) Start(ctx context.Context, cfg Config) (Host, error) {
 	if cfg.FakeClock {
 		p.clock = newFakeClock(daemon)
 	}
-	return p, p.Restart(ctx, Empty)
+	return p, p.Do(ctx, Empty)
 }
 
 // A process is the Host of a server that runs as a child.
@@ -74,20 +74,21 @@ type process struct {
 	clock  *FakeClock // nil on the real clock
 }
 
-func (p *process) Kill(context.Context) error {
-	p.Daemon.Kill()
-	return nil
-}
-
-func (p *process) Pause(context.Context) error  { return p.Child().Pause() }
-func (p *process) Resume(context.Context) error { return p.Child().Resume() }
-
-func (p *process) Restart(ctx context.Context, data Data) error {
+func (p *process) Do(ctx context.Context, action Action) error {
+	switch action {
+	case Kill:
+		p.Kill()
+		return nil
+	case Pause:
+		return p.Child().Pause()
+	case Resume:
+		return p.Child().Resume()
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	p.Daemon.Kill()
-	if data == Empty {
+	p.Kill()
+	if action == Empty {
 		if err := os.RemoveAll(p.Path(SnapshotFile)); err != nil {
 			return err
 		}

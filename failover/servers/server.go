@@ -35,30 +35,24 @@ func Addrs(servers []*Server) (addrs []string) {
 // Client is for setting up and looking on. The fleet closes it.
 func (s *Server) Client() *redis.Client { return s.client }
 
-// Kill is Host.Kill.
-func (s *Server) Kill(ctx context.Context) error {
-	s.stopped.Store(true)
-	return s.Host.Kill(ctx)
-}
+// Kill sends SIGKILL and waits for the end. It does nothing to a dead server.
+func (s *Server) Kill(ctx context.Context) error { return s.Do(ctx, Kill) }
 
-// Pause is Host.Pause.
-func (s *Server) Pause(ctx context.Context) error {
-	s.stopped.Store(true)
-	return s.Host.Pause(ctx)
-}
+// Pause freezes the server: connections open, and nothing answers.
+func (s *Server) Pause(ctx context.Context) error { return s.Do(ctx, Pause) }
 
-// Resume is Host.Resume.
-func (s *Server) Resume(ctx context.Context) error {
-	err := s.Host.Resume(ctx)
-	s.stopped.Store(err != nil)
-	return err
-}
+// Resume undoes Pause. It does nothing to a running server.
+func (s *Server) Resume(ctx context.Context) error { return s.Do(ctx, Resume) }
 
-// Restart is Host.Restart.
-func (s *Server) Restart(ctx context.Context, data Data) error {
+// Restart kills the server if it lives, and starts it on the same address, Empty or FromSnapshot.
+// It comes back as a master, or in a Cluster with its old ID, slots and master.
+func (s *Server) Restart(ctx context.Context, data Action) error { return s.Do(ctx, data) }
+
+// Do is Host.Do, and keeps track of whether the server runs.
+func (s *Server) Do(ctx context.Context, action Action) error {
 	s.stopped.Store(true)
-	err := s.Host.Restart(ctx, data)
-	s.stopped.Store(err != nil)
+	err := s.Host.Do(ctx, action)
+	s.stopped.Store(err != nil || action == Kill || action == Pause)
 	return err
 }
 

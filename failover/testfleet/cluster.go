@@ -49,9 +49,3 @@ func (c *Cluster) Replica(slot int) *servers.Server {
 	require.NoError(c.tb, err)
 	return replica
 }
-
-// Failover makes a replica the master of slot, by CLUSTER FAILOVER.
-func (c *Cluster) Failover(slot int) {
-	c.tb.Helper()
-	require.NoError(c.tb, c.Replica(slot).Promote(c.tb.Context()))
-}

@@ -3,7 +3,6 @@
 package testfleet
 
 import (
-	"context"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -113,21 +112,19 @@ func (f *Fleet) Inject(fault faults.Fault) (heal func()) {
 }
 
 // Kill kills the servers at the given indexes.
-func (f *Fleet) Kill(nodes ...int) { f.each(nodes, (*servers.Server).Kill) }
+func (f *Fleet) Kill(nodes ...int) { f.each(servers.Kill, nodes...) }
 
 // Pause freezes the servers at the given indexes.
-func (f *Fleet) Pause(nodes ...int) { f.each(nodes, (*servers.Server).Pause) }
+func (f *Fleet) Pause(nodes ...int) { f.each(servers.Pause, nodes...) }
 
 // Resume undoes Pause.
-func (f *Fleet) Resume(nodes ...int) { f.each(nodes, (*servers.Server).Resume) }
+func (f *Fleet) Resume(nodes ...int) { f.each(servers.Resume, nodes...) }
 
-// Restart restarts the servers at the given indexes, dead or alive.
-func (f *Fleet) Restart(data servers.Data, nodes ...int) {
-	f.each(nodes, func(s *servers.Server, ctx context.Context) error { return s.Restart(ctx, data) })
-}
+// Restart restarts the servers at the given indexes, dead or alive, Empty or FromSnapshot.
+func (f *Fleet) Restart(data servers.Action, nodes ...int) { f.each(data, nodes...) }
 
-func (f *Fleet) each(nodes []int, do func(*servers.Server, context.Context) error) {
+func (f *Fleet) each(action servers.Action, nodes ...int) {
 	for _, i := range nodes {
-		require.NoError(f.tb, do(f.Servers[i], f.tb.Context()))
+		require.NoError(f.tb, f.Servers[i].Do(f.tb.Context(), action))
 	}
 }

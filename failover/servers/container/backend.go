@@ -65,7 +65,8 @@ func (b *Backend) startKeeper() error {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return err
 	}
-	if err := proc.StartSurvivor(cmd); err != nil {
+	cmd.SysProcAttr = proc.OwnGroup() // it has to outlive this process and its group
+	if err := cmd.Start(); err != nil {
 		return err
 	}
 	b.keeper = rpc.NewClient(pipes{replies, requests})
@@ -109,15 +110,8 @@ type host struct {
 	addr    string
 }
 
-func (h *host) Addr() string                   { return h.addr }
-func (h *host) Kill(ctx context.Context) error { return h.backend.call(ctx, "Kill", h.addr, nil) }
-func (h *host) Pause(ctx context.Context) error {
-	return h.backend.call(ctx, "Freeze", Order{Addr: h.addr, Frozen: true}, nil)
-}
-func (h *host) Resume(ctx context.Context) error {
-	return h.backend.call(ctx, "Freeze", Order{Addr: h.addr}, nil)
-}
+func (h *host) Addr() string { return h.addr }
 
-func (h *host) Restart(ctx context.Context, data servers.Data) error {
-	return h.backend.call(ctx, "Restart", Order{Addr: h.addr, Data: data}, nil)
+func (h *host) Do(ctx context.Context, action servers.Action) error {
+	return h.backend.call(ctx, "Do", Order{h.addr, action}, nil)
 }

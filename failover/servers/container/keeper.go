@@ -72,8 +72,7 @@ type pipes struct {
 // Order tells the keeper what to do to a container.
 type Order struct {
 	Addr   string
-	Frozen bool         // for Freeze
-	Data   servers.Data // for Restart
+	Action servers.Action
 }
 
 // A keeper's exported methods are the calls that Backend makes, in the form of net/rpc.
@@ -182,11 +181,6 @@ func (k *keeper) run(addr string, args []string, options ...testcontainers.Conta
 	return c.ID, k.withLog(c, err)
 }
 
-func (k *keeper) find(addr string) *testcontainers.DockerContainer {
-	c, _ := k.containers.Load(addr)
-	return c.(*testcontainers.DockerContainer)
-}
-
 // withLog adds the server's own words to the error of a start.
 func (k *keeper) withLog(c *testcontainers.DockerContainer, startErr error) error {
 	if startErr == nil {
@@ -201,30 +195,16 @@ func (k *keeper) withLog(c *testcontainers.DockerContainer, startErr error) erro
 	return fmt.Errorf("%w\n%s", startErr, text)
 }
 
-func (k *keeper) Kill(addr string, _ *struct{}) error { return k.find(addr).Stop(k.ctx, nil) }
-
-func (k *keeper) Freeze(order Order, _ *struct{}) error {
-	c := k.find(order.Addr)
-	state, err := c.State(k.ctx)
-	switch {
-	case err != nil:
-	case !state.Running:
-		err = errors.New("the server is not running")
-	case state.Paused == order.Frozen:
-	case order.Frozen:
-		_, err = k.docker.ContainerPause(k.ctx, c.ID, client.ContainerPauseOptions{})
-	default:
-		_, err = k.docker.ContainerUnpause(k.ctx, c.ID, client.ContainerUnpauseOptions{})
+func (k *keeper) Do(order Order, _ *struct{}) error {
+	found, _ := k.containers.Load(order.Addr)
+	c := found.(*testcontainers.DockerContainer)
+	if order.Action == servers.Pause || order.Action == servers.Resume {
+		return k.freeze(c, order.Action == servers.Pause)
 	}
-	return err
-}
-
-func (k *keeper) Restart(order Order, _ *struct{}) error {
-	c := k.find(order.Addr)
-	if err := c.Stop(k.ctx, nil); err != nil {
+	if err := c.Stop(k.ctx, nil); err != nil || order.Action == servers.Kill {
 		return err
 	}
-	if order.Data == servers.Empty {
+	if order.Action == servers.Empty {
 		if err := c.CopyToContainer(k.ctx, []byte(emptySnapshot), path.Join(dataDir, servers.SnapshotFile), 0o644); err != nil {
 			return err
 		}
@@ -232,6 +212,21 @@ func (k *keeper) Restart(order Order, _ *struct{}) error {
 	// The log still has the ready lines of the earlier starts.
 	c.WaitingFor.(*wait.MultiStrategy).Strategies[0].(*wait.LogStrategy).Occurrence++
 	return k.withLog(c, c.Start(k.ctx))
+}
+
+func (k *keeper) freeze(c *testcontainers.DockerContainer, frozen bool) error {
+	state, err := c.State(k.ctx)
+	switch {
+	case err != nil:
+	case !state.Running:
+		err = errors.New("the server is not running")
+	case state.Paused == frozen:
+	case frozen:
+		_, err = k.docker.ContainerPause(k.ctx, c.ID, client.ContainerPauseOptions{})
+	default:
+		_, err = k.docker.ContainerUnpause(k.ctx, c.ID, client.ContainerUnpauseOptions{})
+	}
+	return err
 }
 
 func (k *keeper) removeAll() error {

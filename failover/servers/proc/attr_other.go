@@ -4,4 +4,4 @@ package proc
 
 import "syscall"
 
-func childAttributes() *syscall.SysProcAttr { return ownGroup() }
+func childAttributes() *syscall.SysProcAttr { return OwnGroup() }

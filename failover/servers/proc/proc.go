@@ -43,13 +43,6 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// StartSurvivor starts a child that outlives this process and its process group. The
-// caller waits for it.
-func StartSurvivor(cmd *exec.Cmd) error {
-	cmd.SysProcAttr = ownGroup()
-	return cmd.Start()
-}
-
 // Pid returns the child's process id.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
 

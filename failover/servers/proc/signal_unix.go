@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+// OwnGroup puts a child in a process group of its own.
+func OwnGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
 func kill(p *os.Process) error   { return syscall.Kill(-p.Pid, syscall.SIGKILL) }
 func pause(p *os.Process) error  { return syscall.Kill(-p.Pid, syscall.SIGSTOP) }

@@ -6,7 +6,8 @@ import (
 	"syscall"
 )
 
-func ownGroup() *syscall.SysProcAttr {
+// OwnGroup puts a child in a process group of its own.
+func OwnGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
@@ -314,7 +315,7 @@ func TestAClusterConfirmsTheNewOwner(t *testing.T) {
 		n := nodeAt(t, c.URL())
 		requireConfirms(t, n, c.Master(testSlot))
 		next := c.Replica(testSlot)
-		c.Failover(testSlot)
+		c.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{c.Replica(testSlot)}})
 		awaitConfirmed(t, n, next)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
 )
@@ -89,7 +90,7 @@ func TestClusterMasterDiesUnderAHeldLock(t *testing.T) {
 func TestClusterManualFailover(t *testing.T) {
 	t.Parallel()
 	s := newStandoff(newCluster(t))
-	s.redis.Failover(firstSlot)
+	s.redis.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{s.redis.Replica(firstSlot)}})
 	await(t, "the new master sits out", func() bool { return s.bob.check().Nodes[0].Quarantine > 0 })
 	s.end()
 }
@@ -155,8 +156,8 @@ func TestClusterFailoversInARowStopLocks(t *testing.T) {
 	c := newCluster(t).init()
 	l := c.locker()
 	c.hold(l, "first")
-	c.redis.Failover(firstSlot)
-	c.redis.Failover(middleSlot)
+	c.redis.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{c.redis.Replica(firstSlot)}})
+	c.redis.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{c.redis.Replica(middleSlot)}})
 	await(t, "two votes sit out", func() bool { return l.check().Voting <= 1 })
 	requireNoQuorum(t, l.refusal("job"))
 }

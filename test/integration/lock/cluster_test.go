@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/faults"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
@@ -250,7 +252,7 @@ func TestClusterSurveysFollowAMovedSlot(t *testing.T) {
 	oneSlot := redlock.WithClusterSlots(firstSlot)
 	idle := c.lockerWith(func(o *redis.ClusterOptions) { o.ReadOnly = true }, oneSlot)
 	require.Equal(t, "master", idle.check().Nodes[0].Role)
-	c.redis.Failover(firstSlot)
+	c.redis.Inject(faults.Fault{Kind: faults.Failover, Servers: []*servers.Server{c.redis.Replica(firstSlot)}})
 	await(t, "the old master has stepped down", func() bool {
 		return strings.Contains(c.admin(0).Info(c.ctx, "replication").Val(), "role:slave")
 	})
