@@ -65,7 +65,7 @@ var setAndExpire = Level{
 	Name: "set-and-expire", Nodes: 1, Question: 2,
 	title: text{"Set and expire in one step", "加锁和设置过期一步完成"},
 	rounds: []round{{
-		scenario: "holder-crash",
+		scenario: "short-holder-crash",
 		story:    text{"A is killed right after the command that creates its key. Then B asks.", "创建 key 的命令刚执行完，A 就被杀掉了。随后 B 来加锁。"},
 		note:     text{"sends the command that creates the key", "发出的命令建好了 key"},
 		mistakes: []mistake{{
