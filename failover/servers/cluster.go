@@ -95,11 +95,7 @@ func ClusterURL(addrs []string) string {
 func (c *Cluster) Master(ctx context.Context, slot int) (master *Server, err error) {
 	err = proc.Poll(ctx, func(ctx context.Context) error {
 		// A master that was replaced goes on claiming its slots until it hears of that.
-		claimants := slices.DeleteFunc(c.running(), func(m *Server) bool {
-			return !slices.ContainsFunc(m.client.ClusterSlots(ctx).Val(), func(s redis.ClusterSlot) bool {
-				return s.Start <= slot && slot <= s.End && s.Nodes[0].ID == m.ID
-			})
-		})
+		claimants := slices.DeleteFunc(c.running(), func(m *Server) bool { return !m.view(ctx)[m.ID].serves(slot) })
 		if len(claimants) != 1 {
 			return fmt.Errorf("%d running members serve slot %d", len(claimants), slot)
 		}
@@ -173,8 +169,16 @@ func (s *Server) agrees(ctx context.Context, views map[*Server]map[string]role) 
 // role is a line of CLUSTER NODES.
 type role struct {
 	follows   string // the ID of a replica's master
-	slots     string
+	slots     string // such as "0-5460 8192"
 	suspected bool
+}
+
+func (r role) serves(slot int) bool {
+	return slices.ContainsFunc(strings.Fields(r.slots), func(span string) bool {
+		var first, last int
+		_, _ = fmt.Sscanf(span, "%d-%d", &first, &last) // a single slot has no last
+		return first <= slot && slot <= max(first, last)
+	})
 }
 
 // view returns the roles that s knows of, by ID, or none if it does not answer.
