@@ -3,6 +3,7 @@ package redlock
 import (
 	"context"
 	"reflect"
+	"time"
 )
 
 // A context's values do not tell a holder from work that it has sent off, since they pass
@@ -45,13 +46,18 @@ func tieTo(ctx, ancestor context.Context) tie {
 
 // borrowedValues is the parent of a lease's own context. Unlike a caller's use of
 // context.WithoutCancel, it does not say that the work has left the lender's locks behind.
-type borrowedValues struct {
-	context.Context
-	lender context.Context
-}
+type borrowedValues struct{ lender context.Context }
 
-func borrowValues(lender context.Context) context.Context {
-	return borrowedValues{context.WithoutCancel(lender), lender}
+func (borrowedValues) Deadline() (deadline time.Time, ok bool) { return deadline, false }
+func (borrowedValues) Done() <-chan struct{}                   { return nil }
+func (borrowedValues) Err() error                              { return nil }
+
+// Value hides the lender's cancellation, as context.WithoutCancel does.
+func (b borrowedValues) Value(key any) any {
+	if key == cancelKey {
+		return nil
+	}
+	return b.lender.Value(key)
 }
 
 // cancellingParent returns the parent of the standard context that made ctx's Done channel.

@@ -65,8 +65,8 @@ func (h handler) Apply(e *protocol.Event) {
 	switch e.Kind {
 	case protocol.EventAcquired:
 		c := callOf(e.Call)
-		s := &Lease{locker: h.Locker, core: e.Lease, token: e.Lease.Token, values: c.values, share: c.share}
-		s.name, s.permit = h.nameOf(e.Lease.Key())
+		s := &Lease{locker: h.Locker, core: e.Lease, values: c.values, share: c.share}
+		s.name, _ = h.nameOf(e.Lease.Key())
 		s.lapsesAt.Store(int64(e.Lease.LapsesAt()))
 		e.Lease.Tag = s
 		if h.watcher != nil {

@@ -61,7 +61,7 @@ func (l *Locker) event(from *protocol.Event) Event {
 	}
 	if from.Lease != nil {
 		s := leaseOf(from.Lease)
-		e.Context, e.Name, e.TTL, e.Token, e.ValidUntil = s.values, s.name, s.core.TTL, s.token, e.Start.Add(from.ValidUntil.Sub(from.Start))
+		e.Context, e.Name, e.TTL, e.Token, e.ValidUntil = s.values, s.name, s.core.TTL, s.Token(), e.Start.Add(from.ValidUntil.Sub(from.Start))
 		if from.Kind == protocol.EventLost {
 			_, e.Err = s.outcome()
 		}

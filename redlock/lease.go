@@ -19,10 +19,8 @@ type Lease struct {
 	// core is guarded by the driver's mutex, but for what never changes.
 	core   *protocol.Lease
 	name   string
-	token  int64
 	values context.Context
 	share  share
-	permit int
 	// lapsesAt lets a context check the time without the driver's mutex.
 	lapsesAt atomic.Int64
 	// nested are the turns of the outermost reentrant calls.
@@ -89,7 +87,12 @@ func (s *Lease) Name() string { return s.name }
 // Token returns the fencing token, which is higher than that of every earlier lease on the
 // name. A resource must record it when the holder first reads, and refuse lower ones from
 // then on; see [FencedGet]. It is below 2^53, and not consecutive.
-func (s *Lease) Token() int64 { return s.token }
+func (s *Lease) Token() int64 {
+	if s.locker == nil {
+		return 0
+	}
+	return s.core.Token
+}
 
 // ValidUntil returns the time before which nobody else can hold the lock.
 // It is never more than the rejoin delay away. Renewal moves it forward; a release or a sudden loss moves it back to that moment.
@@ -112,7 +115,7 @@ func (s *Lease) Context() context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx == nil {
-		s.ctx = s.bind(context.WithCancelCause(borrowValues(s.values)))
+		s.ctx = s.bind(context.WithCancelCause(borrowedValues{s.values}))
 	}
 	return s.ctx
 }

@@ -31,7 +31,13 @@ func WithAllPermits(n int) LockOption {
 
 // Permit returns which of the n permits of [WithPermits] the lease is, from 0 to n-1, and 0
 // for any other lease. Tokens rise from one holder of a permit to the next, not across permits.
-func (s *Lease) Permit() int { return s.permit }
+func (s *Lease) Permit() int {
+	if s.locker == nil {
+		return 0
+	}
+	_, permit := s.locker.nameOf(s.core.Key())
+	return permit
+}
 
 // nameOf returns the name that a key is for, and the number of the permit if it is one.
 func (l *Locker) nameOf(key string) (name string, permit int) {

@@ -19,7 +19,7 @@ type state uint8
 const (
 	// queued is behind another caller of this locker (line.go).
 	queued state = iota
-	// behindHolder is first in that line, but has not asked the nodes, as the lock is held here.
+	// behindHolder is first in that line, but has not asked the nodes, as the lock is or was just held here.
 	behindHolder
 	// trying has an attempt under way (attempt.go).
 	trying

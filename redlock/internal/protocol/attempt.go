@@ -94,11 +94,12 @@ func (c *Core) askForKey(t *attempt) {
 	if t.Once {
 		op, rule = script.Once, tally.AcquireJob
 	}
+	spares := c.sparesFor(t)
 	r := c.voteRound(t, op, rule, proposedToken)
 	if t.Once {
 		c.bePatient(r, t.TTL/3)
 	}
-	r.spares = c.sparesFor(t)
+	r.spares = spares
 	t.phase = voting
 	c.ask(t.call, r, forAttempt)
 }
@@ -140,7 +141,7 @@ func (c *Core) advance(t *attempt, r *round) (over bool) {
 	// less than the lock's validity time.
 	// 4. The validity time is the TTL, less the time elapsed and an allowance for clock drift.
 	if won && c.now < c.lapseAt(r.validUntil(), t.TTL) {
-		c.newLease(t.call, &Lease{LeaseOptions: t.LeaseOptions, value: t.value, Token: tally.AgreedToken(r.ballots), ticket: t.ticket}, r)
+		c.newLease(t.call, &Lease{Terms: t.terms(), value: t.value, Token: tally.AgreedToken(r.ballots), ticket: t.ticket}, r)
 		return t.end(r, nil)
 	}
 

@@ -117,7 +117,7 @@ func (c *Core) answered(b *Batch, result *script.Result) {
 		case refusal && (r.Op == script.Acquire || r.Op == script.Once) && !result.Resent:
 			r.value.denied |= only(n.index)
 		case got.Value >= int64(script.FirstTicket) && (r.Op.Releases() || r.Op == script.Revoke):
-			c.turnCame(r.Key, script.Ticket(got.Value))
+			c.turnCame(r.Key, script.Ticket(got.Value), thisLocker)
 		case r.Op == script.Resume && got.Answer == script.Yes && r.value.released:
 			// It had to wait or was sent again, and the release may have passed it.
 			again := c.releaseRound(r.value, script.Release, 0, r.TTL)

@@ -19,6 +19,14 @@ type composite struct {
 	asked []*Call
 }
 
+// heldPart is what a lease remembers while it is a part.
+type heldPart struct {
+	of    *Call
+	gotAt Time
+	// votes are those of its last round, for the event that will tell of it.
+	votes []Vote
+}
+
 // notify has the composite behind call look at its parts.
 func (c *Core) notify(call *Call) {
 	if !call.hasNews {
@@ -93,8 +101,9 @@ func (c *Core) dropAsked(m *composite) (reason *Failure) {
 // drop releases a part, if it is not nil, without waiting.
 func (c *Core) drop(s *Lease) {
 	if s != nil && c.giveBack(s, Released) {
-		c.sendAndForget(c.releaseOf(s))
-		c.wakeSuccessor(s.value.key)
+		release := c.releaseOf(s)
+		c.sendAndForget(release)
+		c.wakeSuccessor(release)
 	}
 }
 
@@ -104,7 +113,7 @@ const refreshAfter = 100 * time.Millisecond
 // refresh renews a part that was kept through a wait. That gives it a whole TTL, and ends it
 // if it was forced open meanwhile. If the renewal fails, the part still holds until it lapses.
 func (c *Core) refresh(m *composite, s *Lease) {
-	if c.now.Sub(s.gotAt) > refreshAfter {
+	if c.now.Sub(s.part.gotAt) > refreshAfter {
 		c.extend(c.newPart(m), s)
 	}
 }
@@ -112,12 +121,12 @@ func (c *Core) refresh(m *composite, s *Lease) {
 // handOut makes a part the caller's lease. It counts as taken at its last vote, and from there
 // on has the caller's limits.
 func (c *Core) handOut(m *composite, s *Lease) {
-	s.partOf, s.Start = nil, s.votedAt
+	votes := s.part.votes
+	s.part, s.Start = nil, s.votedAt
 	s.NoRenewal, s.MaxHold, s.Attended = m.NoRenewal, m.MaxHold, m.Attended
 	if s.renew.IsSet() && s.awaitsSpares == nil {
 		c.planRenewal(s, s.renew.Due())
 	}
 	m.call.Leases = append(m.call.Leases, s)
-	c.emit(Event{Kind: EventAcquired, Call: m.call, Lease: s, Start: s.Start, ValidUntil: s.ValidUntil, Votes: s.votes}, nil)
-	s.votes = nil
+	c.emit(Event{Kind: EventAcquired, Call: m.call, Lease: s, Start: s.Start, ValidUntil: s.ValidUntil, Votes: votes}, nil)
 }

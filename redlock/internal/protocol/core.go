@@ -87,21 +87,32 @@ type LeaseOptions struct {
 	// MaxWait counts only with LimitsWait. MaxHold is 0 for no limit.
 	MaxWait, MaxHold time.Duration
 	Owner            string
-	LimitsWait       bool
-	NoRenewal        bool
+	// Period is set for a job of Every, in place of Once.
+	Period     time.Duration
+	LimitsWait bool
+	NoRenewal  bool
 	// Once makes the acquire look for the job's record.
 	Once bool
-	// Period is set for a job of Every, in place of Once.
-	Period time.Duration
 	// Attended says that the caller gives the lease back when its work has stopped, even after Close.
 	Attended bool
 
-	// The rest is for the parts of a composite. permits is set for a key that is one of so many.
+	// The rest is for the parts of a composite. noRetry takes a split vote for a refusal.
+	noRetry bool
+	// permits is set for a key that is one of so many.
 	permits int
 	// tokenAbove is a number that the token must exceed.
 	tokenAbove int64
-	// noRetry takes a split vote for a refusal.
-	noRetry bool
+}
+
+// Terms are the options that still matter once the lease is held. A locker may hold very many.
+type Terms struct {
+	TTL, MaxHold        time.Duration
+	NoRenewal, Attended bool
+	periodic            bool
+}
+
+func (o *LeaseOptions) terms() Terms {
+	return Terms{TTL: o.TTL, MaxHold: o.MaxHold, NoRenewal: o.NoRenewal, Attended: o.Attended, periodic: o.Period > 0}
 }
 
 // Waits reports whether the caller waits for a lock that is held.

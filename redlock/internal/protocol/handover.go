@@ -96,7 +96,7 @@ func (c *Core) resumed(call *Call, r *round) {
 	case c.now >= c.lapseAt(r.validUntil(), w.options.TTL):
 		failure = c.failure(r)
 	default:
-		c.newLease(call, &Lease{LeaseOptions: w.options, value: r.value, Token: r.Token, hops: hopsOf(r)}, r)
+		c.newLease(call, &Lease{Terms: w.options.terms(), value: r.value, Token: r.Token, hops: hopsOf(r)}, r)
 	}
 	if failure != nil {
 		c.rollBackResume(r)

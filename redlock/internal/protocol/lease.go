@@ -29,7 +29,7 @@ func (s State) Lost() bool { return s >= Refused }
 type Lease struct {
 	// Tag is the driver's own.
 	Tag any
-	LeaseOptions
+	Terms
 	Token int64
 	Start Time
 	// ValidUntil moves forward with a renewal, and back to the present when the lease ends.
@@ -39,26 +39,24 @@ type Lease struct {
 	State State
 	// OutlastedVotes is set if it lapsed before its End.
 	OutlastedVotes bool
+	// wins counts the renewals that it has won.
+	wins uint32
 	// Trouble is why the last renewal did not succeed.
 	Trouble *Failure
 
 	value *value
 	// ticket may still be in line on the nodes that did not grant, until the release.
 	ticket script.Ticket
-	// votedAt is the start of the round that ValidUntil comes from, and wins counts won renewals.
+	// votedAt is the start of the round that ValidUntil comes from.
 	votedAt, lapsesAt Time
-	wins              int
 	// voters are the nodes whose votes are good until ValidUntil. keepers are those that were
 	// given the key until End, and have kept their marker since.
 	voters, keepers nodeSet
 	// hops counts the hand-overs, and askedAt is when the caller asked for the lock.
 	hops    int
 	askedAt Time
-	// partOf is set while the lease is a part that its caller does not have yet. gotAt is when it
-	// was won, and votes are those of its last round, for the event that will tell of it.
-	partOf *Call
-	gotAt  Time
-	votes  []Vote
+	// part is set while the lease belongs to a composite, whose caller does not have it yet.
+	part *heldPart
 	// awaitsSpares is the round that won it, until that has gone to its spares too.
 	awaitsSpares *round
 	// renewal is the last automatic renewal, until it is decided.
@@ -90,7 +88,9 @@ const settleTime = 100 * time.Millisecond
 func (c *Core) newLease(call *Call, s *Lease, r *round) {
 	start := r.origin
 	call.Lease, s.Start, s.askedAt = s, start, call.Began
-	s.partOf, s.gotAt = call.parent, c.now
+	if call.parent != nil {
+		s.part = &heldPart{of: call.parent, gotAt: c.now}
+	}
 	c.leases.add(s)
 	c.takeVotes(s, r)
 	if s.ticket != 0 {
@@ -223,7 +223,7 @@ func (c *Core) Release(now Now, call *Call, s *Lease) {
 func (c *Core) releaseOf(s *Lease) *round {
 	r := c.releaseRound(s.value, script.Release, s.ticket, s.TTL)
 	if next := c.successor(s.value.key); next != nil && !c.cutOff {
-		// Its ticket goes along, and its attempt in the same call. That halves the calls for a busy name.
+		// Its ticket goes along, and mostly its attempt too. That halves the calls for a busy name.
 		r.Op, r.Waiter = script.PassOn, next.ticket
 		next.placed = true
 	}
@@ -234,7 +234,7 @@ func (c *Core) deliverRelease(call *Call, r *round) {
 	c.reopen()
 	r.spares = c.sparesOfRelease(r)
 	c.ask(call, r, forOutcome)
-	c.wakeSuccessor(r.Key)
+	c.wakeSuccessor(r)
 	if r.Permits > 0 {
 		c.permitFreed(script.StemOf(r.Key))
 	}

@@ -7,6 +7,8 @@ type line struct {
 	head, tail *acquisition
 	// reason is why the head is waiting. Those behind it give it too when they give up.
 	reason *Failure
+	// alternates is set while its turns come from the releases of other lockers.
+	alternates bool
 }
 
 // place is where an acquisition stands in a line. A call that does not wait leaves it zero.
@@ -65,10 +67,15 @@ func (c *Core) quitLine(a *acquisition, acquired bool) {
 	}
 }
 
-func (c *Core) wakeSuccessor(key string) {
-	if next := c.successor(key); next != nil {
-		c.move(next, itsTurn)
+// wakeSuccessor has the next caller try at once, so that its attempt travels with the release.
+// Where lockers alternate, that attempt would be refused, and would hold up the locker whose turn
+// it is. The release has then put the caller in line on the nodes, and they will call it.
+func (c *Core) wakeSuccessor(release *round) {
+	next := c.successor(release.Key)
+	if next == nil || release.Op == script.PassOn && next.line.alternates {
+		return
 	}
+	c.move(next, itsTurn)
 }
 
 // successor returns the waiter that counts on the release of this locker's lease on key.

@@ -60,7 +60,7 @@ func (c *Core) Record(now Now, call *Call, s *Lease, keep time.Duration) {
 	}
 	r := c.releaseRound(s.value, script.Record, s.ticket, s.TTL)
 	r.deadline = c.now.Add(keep)
-	if s.Period > 0 {
+	if s.periodic {
 		r.deadline = s.askedAt.Add(keep)
 	}
 	c.deliverRelease(call, r)

@@ -172,12 +172,12 @@ func (c *Core) emit(e Event, r *round) {
 		e.Votes = c.votes(r)
 	}
 	switch {
-	case e.Lease == nil || e.Lease.partOf == nil:
+	case e.Lease == nil || e.Lease.part == nil:
 		c.out.Events = append(c.out.Events, e)
 	case e.Kind == EventAcquired, e.Kind == EventRenewed:
-		e.Lease.votes = e.Votes
+		e.Lease.part.votes = e.Votes
 	case e.Kind == EventLost:
-		c.notify(e.Lease.partOf)
+		c.notify(e.Lease.part.of)
 	}
 }
 

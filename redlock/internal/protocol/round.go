@@ -28,7 +28,7 @@ type round struct {
 	// reclaimBy is when the votes run out that a renewal's Reclaim rests on, and winsBefore
 	// counts the renewals that its lease had won when it began.
 	reclaimBy  Time
-	winsBefore int
+	winsBefore uint32
 	// doneAfter makes a job's record count only if it lasts beyond that time.
 	doneAfter Time
 	// keyLife is how long the key that a release is for may last.

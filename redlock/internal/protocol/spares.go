@@ -33,10 +33,12 @@ func (c *Core) isHealthy(n *node) bool {
 
 // sparesFor returns the nodes that the attempt need not ask at first.
 //
-// A waiter's ticket belongs on every node, and a job's record may be on any. The handle of a
-// long lease works only on the nodes that had its key, so that lease takes all from the start.
+// A waiter's ticket belongs on every node, so an attempt that is to put or keep it there asks all.
+// A job's record may be on any. The handle of a long lease works only on the nodes that had its
+// key, so that lease takes all from the start.
 func (c *Core) sparesFor(t *attempt) nodeSet {
-	if t.ticket != 0 || t.isJob() || t.TTL > c.RejoinDelay/2 {
+	bringsTicket := t.ticket != 0 && (!t.placed || t.poll)
+	if bringsTicket || t.isJob() || t.TTL > c.RejoinDelay/2 {
 		return 0
 	}
 	var chosen nodeSet
@@ -83,8 +85,16 @@ func (r *round) needsSpares(latest *tally.Ballot) bool {
 		return false
 	}
 	helps := latest.Answer == script.Yes && (latest.Counts || r.Op.Releases())
-	allHeard := tally.Count(r.ballots).Pending == r.spares.size() // as when two of them are one server
-	return !helps || allHeard
+	return !helps || r.allAskedAreHeard() // as when two of them are one server
+}
+
+func (r *round) allAskedAreHeard() bool {
+	for i := range r.ballots {
+		if r.ballots[i].Answer == tally.Pending && !r.spares.has(i) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *Core) askSpares(r *round) {

@@ -163,11 +163,20 @@ func (c *Core) nodeToGlanceAt(among nodeSet) *node {
 // WakeUp says that a node has called this ticket in the line for key.
 func (c *Core) WakeUp(now Now, key string, called script.Ticket) {
 	c.at(now)
-	c.turnCame(key, called)
+	c.turnCame(key, called, anotherLocker)
 }
 
-func (c *Core) turnCame(key string, ticket script.Ticket) {
+// releaser is whose release has called a waiter.
+type releaser uint8
+
+const (
+	thisLocker releaser = iota
+	anotherLocker
+)
+
+func (c *Core) turnCame(key string, ticket script.Ticket, from releaser) {
 	if q := c.lines[key]; q != nil && q.head.arrival == ticket {
+		q.alternates = from == anotherLocker
 		c.move(q.head, itsTurn)
 	}
 	c.permitFreed(key)

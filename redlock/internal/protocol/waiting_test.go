@@ -183,6 +183,54 @@ func TestASuccessorThatGivesUpLeavesTheLine(t *testing.T) {
 	assert.Equal(t, g.fleet[0].all(script.PassOn)[0].Waiter, g.fleet[0].all(script.Release)[0].Ticket)
 }
 
+func TestASuccessorTriesAtOnceUnlessLockersAlternate(t *testing.T) {
+	g := newRig(t)
+	first := g.queue(nearTheFront, true)
+	second, third := g.start(key, LeaseOptions{}), g.start(key, LeaseOptions{})
+	g.free()
+	g.WakeUp(g.clock(), key, g.ticket())
+	s := g.granted(first)
+
+	n := g.fleet[0]
+	n.ran = nil
+	g.release(s)
+	g.sleep(ms)
+	require.Equal(t, "pass_on", n.ops(), "another locker called the last turn, and is likely next")
+
+	g.turnCame(key, n.all(script.PassOn)[0].Waiter, thisLocker)
+	s = g.granted(second)
+	calls := n.calls
+	g.release(s)
+	g.granted(third)
+	assert.Equal(t, calls+1, n.calls, "this locker called the last turn, so release and attempt share a call")
+}
+
+func TestASuccessorThatIsNeverCalledTriesAllTheSame(t *testing.T) {
+	g := newRig(t)
+	first := g.queue(nearTheFront, true)
+	second := g.start(key, LeaseOptions{})
+	g.free()
+	g.WakeUp(g.clock(), key, g.ticket())
+	g.release(g.granted(first))
+	released := g.time
+	g.granted(second)
+	assert.Equal(t, firstPoll, g.since(released))
+}
+
+func TestAWaiterThatIsCalledAsksOnlyAQuorumAndLeavesEveryLine(t *testing.T) {
+	g := newRig(t)
+	call := g.queue(nearTheFront, true)
+	spare := g.fleet[2]
+	require.Equal(t, g.ticket(), spare.all(script.Acquire)[1].Ticket, "a ticket belongs on every node")
+	spare.ran = nil
+	g.free()
+	g.WakeUp(g.clock(), key, g.ticket())
+	g.release(g.granted(call))
+	g.sleep(ms)
+	require.Equal(t, "release", spare.ops())
+	assert.Equal(t, g.ticket(), spare.all(script.Release)[0].Ticket)
+}
+
 func TestAHandOverLeavesTheLine(t *testing.T) {
 	g := newRig(t)
 	call := g.queue(nearTheFront, true)

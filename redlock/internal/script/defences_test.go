@@ -124,7 +124,7 @@ func (g *rig) reclaims(renewal *script.Request) bool {
 }
 
 var ledgerDefences = []defence{
-	{"an entry stands for a key that is gone", edits{" or ledger.holder(key, entry, ledger.DOUBT)", ""}, func(g *rig) bool {
+	{"an entry stands for a key that is gone", edits{" or entry and ledger.holder(key, entry, ledger.DOUBT)", ""}, func(g *rig) bool {
 		require.True(g.t, g.acquires("holder"))
 		g.do(0, "DEL", key)
 		return g.acquires("rival")

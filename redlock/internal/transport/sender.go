@@ -18,6 +18,7 @@ type Sender struct {
 	call   script.Call
 	args   []any
 	result script.Result
+	loan   loan
 
 	// Calls that start close together share a context, since a timer for each shows in profiles.
 	ctx     context.Context
@@ -28,8 +29,11 @@ type Sender struct {
 // NewSender returns a sender, which the caller must close.
 func (n *Node) NewSender() *Sender { return &Sender{node: n, cancel: func() {}} }
 
-// Close frees the sender's timer.
-func (s *Sender) Close() { s.cancel() }
+// Close frees the sender's timer and its connection.
+func (s *Sender) Close() {
+	s.cancel()
+	s.loan.end()
+}
 
 // context bounds dialling and the wait for a pooled connection.
 func (s *Sender) context() context.Context {
@@ -130,19 +134,28 @@ func (s *Sender) run(ctx context.Context) (string, error) {
 	for i := range c.Args {
 		s.args = append(s.args, &c.Args[i])
 	}
-	text, err := sendOnce(ctx, s.node.client(), s.args...)
+	text, err := s.send(ctx)
 	if brokenConnection(err) {
 		s.result.Resent = true
-		text, err = sendOnce(ctx, s.node.client(), s.args...)
+		text, err = s.send(ctx)
 	}
 	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		s.args[0], s.args[1] = "eval", c.Script.Source
-		text, err = sendOnce(ctx, s.node.client(), s.args...)
+		text, err = s.send(ctx)
 	}
 	if err == nil && !s.node.answered.Load() {
 		s.node.answered.Store(true)
 	}
 	return text, err
+}
+
+func (s *Sender) send(ctx context.Context) (string, error) {
+	client := s.node.client()
+	// A caller's wrapper must see every command, and a Cluster routes each by its key.
+	if plain, ok := client.(*redis.Client); ok {
+		return s.loan.send(ctx, plain, s.args...)
+	}
+	return sendOnce(ctx, client, s.args...)
 }
 
 // unretried turns off go-redis's retries for one command. They would spend the whole

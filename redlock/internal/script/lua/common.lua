@@ -4,6 +4,9 @@
 -- every time: this file, lock.lua and main.lua. A file in parts/ is built when use('NAME') first
 -- asks for it, and returns its functions as a table. script.go puts the files together.
 --
+-- Growing a table costs a call with one request as much as a command does. So on that path a
+-- table starts with as many places as one request fills.
+--
 -- What changes during a call lives in a table: after a caught error, the Lua of miniredis and of
 -- the simulator stops sharing plain local variables with functions. That Lua also gets
 -- `x = y and x` wrong, so write an `if`.
@@ -21,7 +24,7 @@ local YES, NO, ABSTAIN = '1', '0', '-4'
 -- `permits`. Request i, from 0, has its keys at KEYS[key_at + i * key_step], its arguments at
 -- ARGV[arg_at + i * arg_step], and its reply at replies[reply_at + i].
 -- Any request may run twice, and late.
-local replies = {}
+local replies = {false, false}
 
 -- node is what this call has learned of the server: `time`, `now` in µs and `ms` from read_clock,
 -- `checked` from check_node, and from parts/marker.lua all that is unusual.

@@ -4,9 +4,12 @@ local MAX_TOKEN = 9007199254740992 -- 2^53: beyond it, Lua's numbers skip intege
 local AS_PROPOSED = '+'
 
 local function lock_keys(run)
-  local keys, first, step = {}, run.key_at - run.key_step, run.key_step
-  for i = 1, run.count do
-    keys[i] = KEYS[first + i * step]
+  local first, step = run.key_at, run.key_step
+  local keys = {unpack(KEYS, first, first + run.count - 1)}
+  if step > 1 then -- each request has further keys after its lock
+    for i = 2, run.count do
+      keys[i] = KEYS[first + (i - 1) * step]
+    end
   end
   return keys
 end
@@ -14,7 +17,7 @@ end
 -- anybody_waits asks about all keys at once, since mostly nobody does. If an ACL forbids one
 -- of the lines, it says yes, and each request looks for itself.
 local function anybody_waits(keys)
-  local lines, head = {}, META .. ':line:'
+  local lines, head = {false}, META .. ':line:'
   for i = 1, #keys do
     lines[i] = head .. keys[i]
   end
@@ -32,9 +35,10 @@ local function grant(run, window, objection)
   if node.marker then
     use('settings').note()
   end
-  local keys, fields, count = lock_keys(run), {}, run.count
+  local keys, fields, count = lock_keys(run), {false, false}, run.count
+  local arg_base, reply_base = run.arg_at - 1, run.reply_at - 1
   for i = 1, count do
-    fields[2 * i - 1], fields[2 * i] = '=' .. keys[i], ARGV[run.arg_at + i - 1]
+    fields[2 * i - 1], fields[2 * i] = '=' .. keys[i], ARGV[arg_base + i]
   end
   local stored = call('HMGET', META, unpack(fields))
   local plain = not (node.quarantined or objection or run.ticket or anybody_waits(keys))
@@ -43,7 +47,7 @@ local function grant(run, window, objection)
   local offer = math.max(node.now - window, math.min(proposal, node.now + window))
   local entry_head = (node.ms + ttl) .. ' ' .. (WALL + ttl) .. ' ' .. ttl .. ' 0 0 '
   local usual_entry = entry_head .. run.proposal .. ' ' .. value
-  local writes, n = {}, 0
+  local writes, n = {false, false, false, false}, 0
   for i = 1, count do
     local refusal, own_entry
     if not (plain and not stored[2 * i - 1] and call('SET', keys[i], value, 'NX', 'PX', ttl)) then
@@ -71,7 +75,7 @@ local function grant(run, window, objection)
       writes[n + 1], writes[n + 2], writes[n + 3], writes[n + 4] = fields[2 * i - 1], entry, fields[2 * i], text
       n = n + 4
     end
-    replies[run.reply_at + i - 1] = reply
+    replies[reply_base + i] = reply
   end
   if n > 0 then
     call('HSET', META, unpack(writes))
@@ -83,7 +87,7 @@ end
 -- deleting one's own value is safe on a node in any state.
 -- Arguments: value, and those of `also`.
 local function release(run, also)
-  local keys, own, fields, n = lock_keys(run), {}, {}, 0
+  local keys, own, fields, n = lock_keys(run), {false}, {false}, 0
   local held, first, step = call('MGET', unpack(keys)), run.arg_at - run.arg_step, run.arg_step
   for i = 1, #keys do
     if held[i] == ARGV[first + i * step] then
@@ -100,15 +104,16 @@ local function release(run, also)
     end
   end
 
-  local line = (also or run.ticket or anybody_waits(keys)) and use('line')
+  local ticket, reply_base = run.ticket, run.reply_at - 1
+  local line = (also or ticket or anybody_waits(keys)) and use('line')
   for i = 1, #keys do
-    if run.ticket then
-      line.leave(keys[i], run.ticket)
+    if ticket then
+      line.leave(keys[i], ticket)
     end
     if also then
       also(run, run.key_at + (i - 1) * run.key_step, first + i * step)
     end
-    replies[run.reply_at + i - 1] = line and not held[i] and line.call_next(keys[i], run.ticket) or YES
+    replies[reply_base + i] = line and not held[i] and line.call_next(keys[i], ticket) or YES
   end
 end
 

@@ -5,6 +5,8 @@ local function perform_plain(run)
     grant(run, ARGV[6] + 0)
   elseif run.name == 'release' then
     release(run)
+  elseif run.name == 'pass_on' then -- a busy name waits for it
+    use('contest').pass_on(run)
   else
     use('operations').perform(run)
   end

@@ -12,9 +12,10 @@ function contest.take(run, i, entry_text, objection)
     return objected or ABSTAIN
   end
 
-  local key, line, ledger = KEYS[key_at], use('line'), use('ledger')
+  local key, line = KEYS[key_at], use('line')
+  local ledger = entry_text and use('ledger') -- a free key mostly has no entry, and its waiter is in a hurry
   local entry = entry_text and ledger.parse(entry_text)
-  local holder = call('GET', key) or ledger.holder(key, entry, ledger.DOUBT)
+  local holder = call('GET', key) or entry and ledger.holder(key, entry, ledger.DOUBT)
   local own = holder == run.value
   if not own and (holder or not line.is_turn(key, run.ticket)) then
     if run.ticket then

@@ -1,7 +1,7 @@
--- Finds each operation but acquire and release, and deals with errors.
+-- Finds each operation that main.lua does not, and deals with errors.
 
 local PART_OF = {
-  raise = 'contest', lift = 'contest', back_off = 'contest', pass_on = 'contest',
+  raise = 'contest', lift = 'contest', back_off = 'contest',
   renew = 'holding', resume = 'holding', revoke = 'holding',
   once = 'once', find = 'once', record = 'once', copy = 'once', forget = 'once',
   probe = 'founding', seal = 'founding', admit = 'founding',
