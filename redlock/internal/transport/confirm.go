@@ -33,8 +33,8 @@ type confirmer struct {
 	turn chan struct{}
 	// witnesses has a connection to each master that answers at the node's address, by run_id.
 	witnesses map[string]*witness
-	// confirmedAddr is the address of the master that the Sentinels confirmed last.
-	confirmedAddr string
+	// confirmedAddr and confirmedReplID are those of the master that the Sentinels confirmed last.
+	confirmedAddr, confirmedReplID string
 	// recorded is the master's count of replicas that this node stored last.
 	recorded replicaCount
 	// probeKeys maps a hash slot to a key in it.

@@ -13,7 +13,7 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 		return nil, err
 	}
 	if !choice.byMajority {
-		master, err := n.confirmByReplicas(ctx, n.pool())
+		master, err := n.confirmWithoutMajority(ctx)
 		return master, atMaster(choice.addr, err)
 	}
 
@@ -29,7 +29,7 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 		}
 		return nil, err
 	}
-	n.confirmedAddr = choice.addr
+	n.confirmedAddr, n.confirmedReplID = choice.addr, master.replID()
 
 	if count := (replicaCount{master.replID(), master.replicas()}); count != n.recorded && count.replicas > 0 {
 		// This is for a time when the Sentinels are away. If it fails, the next confirmation tries again.
@@ -38,4 +38,14 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 		}
 	}
 	return master, nil
+}
+
+// confirmWithoutMajority asks the replicas. They show that nobody has replaced this master, but not
+// that the one which it replaced is out of use: most Sentinels may not have heard of the failover.
+func (n *Node) confirmWithoutMajority(ctx context.Context) (Info, error) {
+	master, err := n.confirmByReplicas(ctx, n.pool())
+	if err == nil && master.wasReplica() && master.replID() != n.confirmedReplID {
+		return nil, &Mistake{Problem: "it has taken over from another master, which most Sentinels may still name", Remedy: n.sentinelRemedy()}
+	}
+	return master, err
 }

@@ -274,6 +274,29 @@ func TestAMajorityOfSentinelsMovesTheClient(t *testing.T) {
 	for _, n := range []*Node{early, hidden()} {
 		requireFailure(t, n, `may have been replaced.*redis\+sentinel://`)
 	}
+
+	// A promoted master that a majority has named goes on without them.
+	for _, s := range group.Servers {
+		require.NoError(t, s.Kill(t.Context()))
+	}
+	requireConfirms(t, n, replica)
+}
+
+// The Sentinel that led a failover is cut off before the others hear of it, so they go on naming the old master.
+func TestAPromotedMasterNeedsAMajorityOfSentinels(t *testing.T) {
+	t.Parallel()
+	_, replica, group := startGroup(t)
+	for _, s := range group.Servers[1:] {
+		require.NoError(t, s.Pause(t.Context()))
+	}
+	host, port, _ := net.SplitHostPort(replica.Addr())
+	leader := group.Servers[0]
+	require.NoError(t, leader.Client().Do(t.Context(), "SENTINEL", "REMOVE", group.MasterName).Err())
+	require.NoError(t, replica.Promote(t.Context()))
+	require.NoError(t, leader.Client().Do(t.Context(), "SENTINEL", "MONITOR", group.MasterName, host, port, 2).Err())
+
+	url := firstSentinelURL(group) + "&addr=" + group.Servers[1].Addr() + "&addr=" + group.Servers[2].Addr()
+	assert.False(t, requireFailure(t, nodeAt(t, url), "has taken over.*majority of the Sentinels").Incurable)
 }
 
 func TestASentinelThatKnowsNoOtherIsNoMajority(t *testing.T) {
