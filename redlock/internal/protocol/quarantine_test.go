@@ -54,6 +54,20 @@ func TestAVoteEndsARejoinDelayAfterItsMasterWasConfirmed(t *testing.T) {
 	assert.True(t, s.OutlastedVotes)
 }
 
+// A renewal that rests on the same confirmation as the last one cannot move the lease's end.
+func TestARenewalThatGainsNoTimeIsRepeatedSoon(t *testing.T) {
+	for _, delay := range []time.Duration{100 * ms, 500 * ms, 2 * time.Second, 30 * time.Second} {
+		g := newRig(t, func(c *Config) { c.RejoinDelay = delay })
+		s := g.hold(LeaseOptions{TTL: 2 * delay})
+		leastLeft := delay
+		for range 2000 {
+			g.sleep(delay / 500)
+			leastLeft = min(leastLeft, s.LapsesAt().Sub(g.time))
+		}
+		assert.Greater(t, leastLeft, delay*2/5, "with a rejoin delay of %s", delay)
+	}
+}
+
 func TestServersAreToldApartByMarkerAndByProcess(t *testing.T) {
 	first := []tally.Ballot{{Marker: &script.Marker{Stamp: &script.Stamp{ID: "a", Run: "x"}}}, {}}
 	for other, want := range map[script.Stamp]uint8{

@@ -104,7 +104,12 @@ func (c *Core) renewed(r *round) *Failure {
 	}
 	if r.verdict == tally.Won {
 		s.wins++
+		before := s.ValidUntil
 		c.takeVotes(s, r)
+		if s.ValidUntil == before && before < r.end {
+			// Its votes rest on the same confirmation as the last ones. It has asked for a newer one.
+			c.planRenewal(s, c.now.Add(s.span()/20))
+		}
 		c.emit(Event{Kind: EventRenewed, Lease: s, Start: r.start, ValidUntil: r.validUntil()}, r)
 		return nil
 	}
