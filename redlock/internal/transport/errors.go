@@ -261,7 +261,7 @@ func (n *Node) Congestion() error {
 	if n.poolSize == 0 {
 		return nil
 	}
-	if inUse(n.client().PoolStats()) < n.poolSize {
+	if stats := n.client().PoolStats(); int(stats.TotalConns)-int(stats.IdleConns) < n.poolSize {
 		return nil
 	}
 	return fmt.Errorf("all %d connections of the client's pool are in use; raise PoolSize, or give the locker clients of its own", n.poolSize)

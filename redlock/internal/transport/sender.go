@@ -18,7 +18,6 @@ type Sender struct {
 	call   script.Call
 	args   []any
 	result script.Result
-	loan   loan
 
 	// Calls that start close together share a context, since a timer for each shows in profiles.
 	ctx     context.Context
@@ -29,11 +28,8 @@ type Sender struct {
 // NewSender returns a sender, which the caller must close.
 func (n *Node) NewSender() *Sender { return &Sender{node: n, cancel: func() {}} }
 
-// Close frees the sender's timer and its connection.
-func (s *Sender) Close() {
-	s.cancel()
-	s.loan.end()
-}
+// Close frees the sender's timer.
+func (s *Sender) Close() { s.cancel() }
 
 // context bounds dialling and the wait for a pooled connection.
 func (s *Sender) context() context.Context {
@@ -134,28 +130,19 @@ func (s *Sender) run(ctx context.Context) (string, error) {
 	for i := range c.Args {
 		s.args = append(s.args, &c.Args[i])
 	}
-	text, err := s.send(ctx)
+	text, err := sendOnce(ctx, s.node.client(), s.args...)
 	if brokenConnection(err) {
 		s.result.Resent = true
-		text, err = s.send(ctx)
+		text, err = sendOnce(ctx, s.node.client(), s.args...)
 	}
 	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		s.args[0], s.args[1] = "eval", c.Script.Source
-		text, err = s.send(ctx)
+		text, err = sendOnce(ctx, s.node.client(), s.args...)
 	}
 	if err == nil && !s.node.answered.Load() {
 		s.node.answered.Store(true)
 	}
 	return text, err
-}
-
-func (s *Sender) send(ctx context.Context) (string, error) {
-	client := s.node.client()
-	// A caller's wrapper must see every command, and a Cluster routes each by its key.
-	if plain, ok := client.(*redis.Client); ok {
-		return s.loan.send(ctx, plain, s.args...)
-	}
-	return sendOnce(ctx, client, s.args...)
 }
 
 // unretried turns off go-redis's retries for one command. They would spend the whole
