@@ -139,8 +139,9 @@ func (s *Lease) Extend(ctx context.Context) error {
 	return err
 }
 
-// Release gives the lock up. It waits for a quorum or the node timeout, even if ctx has
-// ended, and is safe to call twice or on nil. Call it after a loss too: a lost lease keeps
+// Release gives the lock up. It waits until a quorum is without the key, or for the node
+// timeout, even if ctx has ended. [Locker.Close] waits for the other nodes.
+// It is safe to call twice or on nil. Call it after a loss too: a lost lease keeps
 // others out until its work has stopped, which Release tells it, or its keys expire.
 //
 // It returns [ErrLost] if the lease had been lost before the call, and [ErrNoQuorum] if too

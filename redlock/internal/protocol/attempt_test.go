@@ -107,6 +107,44 @@ func TestAShortLeaseCostsOnlyAQuorum(t *testing.T) {
 	}
 }
 
+func TestAReleaseEndsWhenAQuorumIsWithoutTheValue(t *testing.T) {
+	for name, c := range map[string]struct {
+		held     time.Duration
+		sick     []int
+		waitsFor time.Duration
+	}{
+		"two nodes never had it":       {waitsFor: ms},
+		"one of them would grant none": {sick: []int{4}, waitsFor: 2 * ms},
+		"all nodes have it":            {held: 2 * sparesAfter, waitsFor: 3 * ms},
+	} {
+		g := warmRig(t)
+		s := g.hold(LeaseOptions{})
+		g.sleep(c.held)
+		for i, n := range g.fleet {
+			n.delay = time.Duration(i+1) * ms
+		}
+		for _, i := range c.sick {
+			g.nodes[i].pace.Fail(g.time, errDown)
+		}
+		start := g.time
+		g.release(s)
+		assert.Equal(t, c.waitsFor, g.since(start), name)
+		g.close()
+		for _, n := range g.fleet[:3] {
+			assert.Equal(t, "acquire release", n.ops(), name)
+		}
+	}
+}
+
+func TestAReleaseThatNoHolderOfTheValueAnswersFails(t *testing.T) {
+	g := warmRig(t)
+	s := g.hold(LeaseOptions{})
+	for _, n := range g.fleet[:3] {
+		n.down = true
+	}
+	g.requireFailure(g.begin(g.Release, s), NoQuorum)
+}
+
 func TestALeaseThatLastsTakesEveryNode(t *testing.T) {
 	g := warmRig(t)
 	s := g.hold(LeaseOptions{NoRenewal: true})

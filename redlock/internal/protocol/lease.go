@@ -209,7 +209,7 @@ func (c *Core) giveBack(s *Lease, state State) bool {
 	return hadKeys
 }
 
-// Release ends the lease, and deletes its keys. The call ends when a quorum has done so.
+// Release ends the lease, and deletes its keys. The call ends when a quorum is without them.
 func (c *Core) Release(now Now, call *Call, s *Lease) {
 	call.firm = true
 	c.begin(now, call)
@@ -232,7 +232,7 @@ func (c *Core) releaseOf(s *Lease) *round {
 
 func (c *Core) deliverRelease(call *Call, r *round) {
 	c.reopen()
-	r.spares = c.sparesOfRelease(r)
+	c.excuseSpares(r)
 	c.ask(call, r, forOutcome)
 	c.wakeSuccessor(r)
 	if r.Permits > 0 {

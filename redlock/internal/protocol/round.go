@@ -148,7 +148,7 @@ func (c *Core) ask(call *Call, r *round, why purpose) {
 // to Deliver (batch.go). From there it goes to cast and decide, below.
 func (c *Core) enqueue(r *round) {
 	for _, n := range c.nodes {
-		if !r.spares.has(n.index) {
+		if !r.spares.has(n.index) && r.ballots[n.index].Answer == tally.Pending {
 			c.enqueueFor(n, r)
 		}
 	}

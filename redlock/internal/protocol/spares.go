@@ -58,13 +58,19 @@ func (c *Core) sparesFor(t *attempt) nodeSet {
 	return c.everyNode() &^ chosen
 }
 
-// sparesOfRelease returns the nodes that never had the value, if a quorum may have.
-func (c *Core) sparesOfRelease(r *round) nodeSet {
-	spares := c.everyNode() &^ (r.value.asked | r.value.askedAgain)
-	if r.Op != script.Release || r.Ticket != 0 || c.Nodes-spares.size() < tally.Quorum(c.Nodes) {
-		return 0
+// excuseSpares counts the healthy nodes that never had the value as having obeyed its release.
+// The caller waits until a quorum is without the value, and so is open to the next holder. The
+// other deletes go on behind it.
+func (c *Core) excuseSpares(r *round) {
+	if r.Op != script.Release || r.Ticket != 0 {
+		return // it has work to do on every node
 	}
-	return spares
+	asked := r.value.asked | r.value.askedAgain
+	for i, n := range c.nodes {
+		if !asked.has(i) && c.isHealthy(n) {
+			r.ballots[i] = tally.Ballot{Answer: script.Yes, Server: uint8(i)}
+		}
+	}
 }
 
 func (c *Core) everyNode() nodeSet { return only(c.Nodes) - 1 }
@@ -76,7 +82,7 @@ func (c *Core) stallTime(r *round) (longest time.Duration) {
 			longest = max(longest, n.stallTime())
 		}
 	}
-	return min(longest, c.NodeTimeout/4, r.TTL/4+r.keyLife/4)
+	return min(longest, c.NodeTimeout/4, r.TTL/4)
 }
 
 // needsSpares reports an undecided round that the nodes asked so far can no longer win.
@@ -84,8 +90,7 @@ func (r *round) needsSpares(latest *tally.Ballot) bool {
 	if r.spares == 0 || r.verdict != tally.Undecided {
 		return false
 	}
-	helps := latest.Answer == script.Yes && (latest.Counts || r.Op.Releases())
-	return !helps || r.allAskedAreHeard() // as when two of them are one server
+	return !latest.Grants() || r.allAskedAreHeard() // as when two of them are one server
 }
 
 func (r *round) allAskedAreHeard() bool {
