@@ -31,10 +31,11 @@ type Host interface {
 	Do(ctx context.Context, action Action) error
 }
 
-// An Action is done to a Host. The methods of Server describe them.
+// An Action is done to a Host. The methods of Server describe the first three.
 type Action int
 
-// The actions. The last two are restarts, and say what the server then remembers.
+// The actions. The last two are restarts on the same address, and say what the server then
+// remembers. It comes back as a master, or in a Cluster with its old ID, slots and master.
 const (
 	Kill Action = iota
 	Pause

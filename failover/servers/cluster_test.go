@@ -39,7 +39,7 @@ func TestClusterKeepsAKeyThroughAMoveAndAFailoverAndLosesOneThatLags(t *testing.
 	require.NoError(t, third.Kill(ctx))
 	assert.Same(t, second, c.Master(slot))
 	require.NoError(t, second.ResumeReplication(ctx))
-	require.NoError(t, third.Restart(ctx, servers.Empty))
+	require.NoError(t, third.Do(ctx, servers.Empty))
 	require.NoError(t, c.Cluster.AwaitHealthy(ctx))
 	assert.Same(t, third, c.Replica(slot))
 	assert.Equal(t, "yes", c.Client().Get(ctx, "{a}kept").Val())

@@ -44,10 +44,6 @@ func (s *Server) Pause(ctx context.Context) error { return s.Do(ctx, Pause) }
 // Resume undoes Pause. It does nothing to a running server.
 func (s *Server) Resume(ctx context.Context) error { return s.Do(ctx, Resume) }
 
-// Restart kills the server if it lives, and starts it on the same address, Empty or FromSnapshot.
-// It comes back as a master, or in a Cluster with its old ID, slots and master.
-func (s *Server) Restart(ctx context.Context, data Action) error { return s.Do(ctx, data) }
-
 // Do is Host.Do, and keeps track of whether the server runs.
 func (s *Server) Do(ctx context.Context, action Action) error {
 	s.stopped.Store(true)
@@ -56,7 +52,7 @@ func (s *Server) Do(ctx context.Context, action Action) error {
 	return err
 }
 
-// Snapshot saves the data for Restart with FromSnapshot.
+// Snapshot saves the data for the restart FromSnapshot.
 func (s *Server) Snapshot(ctx context.Context) error { return s.do(ctx, "SAVE") }
 
 // Promote makes a replica a master, and returns once it is one.

@@ -61,7 +61,7 @@ func TestCloseDuringStartsLeavesNoFolder(t *testing.T) {
 	left, err := os.ReadDir(tmp)
 	require.NoError(t, err)
 	assert.Empty(t, left)
-	assert.ErrorIs(t, first.Restart(t.Context(), servers.Empty), proc.ErrClosed)
+	assert.ErrorIs(t, first.Do(t.Context(), servers.Empty), proc.ErrClosed)
 }
 
 func TestSentinelsPromoteAReplicaThatMissedAWrite(t *testing.T) {

@@ -65,7 +65,7 @@ func (s *Stage) succeed(master, heir *Node, how string) {
 	switch {
 	case !s.Contender.NeedsReplica:
 	case s.fleet.Cluster != nil:
-		s.must(master.server.Restart(s.ctx, servers.Empty))
+		s.must(master.server.Do(s.ctx, servers.Empty))
 		s.must(s.fleet.Cluster.AwaitHealthy(s.ctx))
 		s.record(history.Repair, faults.Kill, master.Name, "comes back as a replica")
 	default:
