@@ -74,8 +74,8 @@ func runChaos(cmd *cobra.Command, cfg chaos.Config, flags string, asJSON bool) e
 	title := cmp.Or(cfg.Contender.Title, cfg.Contender.Name)
 	// The seed comes first, so that a run that is interrupted can be repeated too.
 	cmd.PrintErrf("Running %s under the faults of seed %d for %s.\n", title, cfg.Seed, cfg.Duration)
-	cfg.Progress = func(s chaos.Status) {
-		showProgress(cmd, "%5.1f s %6d acquired  %s", s.Elapsed.Seconds(), s.Acquisitions, s.Fault)
+	cfg.Progress = func(f chaos.Fault, acquisitions int) {
+		showProgress(cmd, "%5.1f s %6d acquired  %s", f.At.Seconds(), acquisitions, f)
 	}
 	result, err := chaos.Run(cmd.Context(), cfg)
 	clearProgress(cmd)

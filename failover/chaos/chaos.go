@@ -43,17 +43,10 @@ type Config struct {
 	Duration  time.Duration
 	Cluster   bool // three shards with a replica each
 	OneServer bool
-	// Progress, if set, is called as each fault begins.
-	Progress func(Status)
+	// Progress, if set, is called as each fault begins. Its At is the time that has really passed.
+	Progress func(f Fault, acquisitions int)
 
 	patience time.Duration // how long progress may take once all is healed
-}
-
-// Status is how far a run has come.
-type Status struct {
-	Elapsed      time.Duration
-	Acquisitions int
-	Fault        Fault
 }
 
 // Validate refuses a duration out of range, and a lock that does not suit the servers.

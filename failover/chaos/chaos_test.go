@@ -119,7 +119,7 @@ func TestCancellingEndsARun(t *testing.T) {
 	testfleet.NeedRedis(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Run(ctx, Config{Contender: locks.Redlock(), Duration: maxDuration, Progress: func(Status) { cancel() }})
+	_, err := Run(ctx, Config{Contender: locks.Redlock(), Duration: maxDuration, Progress: func(Fault, int) { cancel() }})
 	assert.ErrorIs(t, err, context.Canceled)
 }
 

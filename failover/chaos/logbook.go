@@ -102,14 +102,14 @@ func (l *logbook) access(name, lane string, kind history.Kind, value int64) {
 	l.judge(name, history.Event{Kind: kind, Lane: lane, Value: value})
 }
 
-// faultBegan returns how far the run has come.
-func (l *logbook) faultBegan(f Fault) Status {
+// faultBegan returns f with the time at which it did, and the acquisitions so far.
+func (l *logbook) faultBegan(f Fault) (_ Fault, acquisitions int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f.At = l.clock.Now()
 	l.played = append(l.played, f)
 	l.result.Faults++
-	return Status{Elapsed: f.At, Acquisitions: l.result.Acquisitions, Fault: f}
+	return f, l.result.Acquisitions
 }
 
 func (l *logbook) judge(name string, e history.Event) {

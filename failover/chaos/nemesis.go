@@ -51,8 +51,8 @@ func (r *run) playSchedule(ctx context.Context, schedule []Fault) error {
 			err = heals[s.fault](ctx)
 		} else {
 			active++
-			if status := r.log.faultBegan(f); r.Progress != nil {
-				r.Progress(status)
+			if begun, acquisitions := r.log.faultBegan(f); r.Progress != nil {
+				r.Progress(begun, acquisitions)
 			}
 			heals[s.fault], err = r.inject(ctx, f)
 		}
