@@ -81,7 +81,6 @@ func (s *shop) startRedis(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.onClose(backend.Close)
 	if s.fleet, err = servers.Start(ctx, backend, t); err != nil {
 		return err
 	}
@@ -100,7 +99,7 @@ func (s *shop) stallReplica(ctx context.Context) error {
 	if err := s.fleet.Replicas[0].Sync(ctx); err != nil {
 		return err
 	}
-	_, err := faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: []*servers.Server{s.fleet.Replicas[0]}})
+	_, err := faults.Inject(ctx, faults.Fault{Kind: faults.ReplicaLag, Servers: s.fleet.Replicas})
 	return err
 }
 
@@ -174,7 +173,7 @@ func (s *shop) inject(ctx context.Context, worker int) (faults.Heal, error) {
 		return nil, err
 	}
 	defer s.endpoint.Redirect(s.fleet.Replicas[0].Addr())
-	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: []*servers.Server{s.fleet.Replicas[0]}})
+	return faults.Inject(ctx, faults.Fault{Kind: faults.Promote, Servers: s.fleet.Replicas})
 }
 
 // result counts the sale so far.
