@@ -11,6 +11,10 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers"
 )
 
+// Parallelism is how many runs to have under way at once. They mostly wait for leases to end,
+// but many more would starve each other's servers on a small machine.
+const Parallelism = 3
+
 // Run puts one lock through the named scenario. It is safe to call concurrently, and
 // leaves no server, process or file behind, also when ctx ends.
 //

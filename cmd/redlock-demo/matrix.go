@@ -13,10 +13,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-// matrixParallelism suits runs that mostly wait for leases to end. Many more would
-// starve each other's servers on a small machine.
-const matrixParallelism = 3
-
 func newMatrixCommand() *cobra.Command {
 	var flags trialFlags
 	cmd := &cobra.Command{
@@ -61,7 +57,7 @@ func (f *trialFlags) runMatrix(cmd *cobra.Command, trials []trial) ([]failover.R
 	var done atomic.Int32
 	var driverFailed atomic.Bool
 	var group errgroup.Group
-	group.SetLimit(matrixParallelism)
+	group.SetLimit(failover.Parallelism)
 	for i, t := range trials {
 		untried := func() bool { return t.lock.Name == driver.Name && !f.HasGranted() }
 		group.Go(func() error {

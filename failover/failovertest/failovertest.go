@@ -17,9 +17,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-// parallelism suits runs that mostly wait for leases to end.
-const parallelism = 3
-
 // Run has a subtest for each scenario, and returns the results of those that ran, for
 // report.WriteHTML. A subtest fails if its run ends in an error or contradicts c.Expect,
 // and is skipped if it cannot run on this machine. Where c expects nothing, any verdict
@@ -36,7 +33,7 @@ func Run(t *testing.T, c lock.Contender) []failover.Result {
 	scenarios := scenario.All()
 	results := make([]failover.Result, len(scenarios))
 	var running errgroup.Group
-	running.SetLimit(parallelism)
+	running.SetLimit(failover.Parallelism)
 	for i, sc := range scenarios {
 		running.Go(func() error {
 			t.Run(sc.Name, func(t *testing.T) {

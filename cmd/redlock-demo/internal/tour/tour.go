@@ -19,12 +19,8 @@ import (
 	"github.com/quorumlock/quorumlock/failover/lock"
 )
 
-const (
-	// parallelism suits runs that mostly wait for leases to end.
-	parallelism = 3
-	// maxTakes is how often a run is played that keeps missing one of its scenes.
-	maxTakes = 5
-)
+// maxTakes is how often a run is played that keeps missing one of its scenes.
+const maxTakes = 5
 
 // Tour is the lessons and their runs.
 type Tour struct{ Lessons []played }
@@ -50,7 +46,7 @@ func Play(ctx context.Context, backend string, progress func(done, total int)) (
 	t := Tour{make([]played, len(all))}
 	var done atomic.Int32
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelism)
+	group.SetLimit(failover.Parallelism)
 	for i, l := range all {
 		t.Lessons[i].lesson = l
 		for side, name := range l.Locks {
