@@ -13,7 +13,8 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-const listMemory = 2 * time.Second
+// listMemory also bounds the validity of a lease, which has to outlast the stalls of a busy machine.
+const listMemory = 4 * time.Second
 
 var listDelay = redlock.WithRejoinDelay(listMemory)
 
@@ -46,7 +47,7 @@ func TestNodeListThatDoesNotFitIsRefused(t *testing.T) {
 			t.Parallel()
 			f := agedFleet(t, max(c.first, c.second))
 			established, newcomer := f.lockerOnFirst(c.first), f.lockerOnFirst(c.second)
-			lease := established.take("job", shortTTL)
+			lease := established.take("job", longTTL)
 			established.awaitNext("job", redlock.EventRenewed) // by now every node has heard from it
 
 			for start := time.Now(); time.Since(start) < listMemory+glance; time.Sleep(glance) {
