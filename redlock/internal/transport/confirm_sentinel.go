@@ -41,11 +41,12 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 }
 
 // confirmWithoutMajority asks the replicas. They show that nobody has replaced this master, but not
-// that the one which it replaced is out of use: most Sentinels may not have heard of the failover.
+// that one which it replaced is out of use: most Sentinels may not have heard of the failover.
+// The server cannot tell, as a restart makes it forget a promotion. So a majority must have named it once.
 func (n *Node) confirmWithoutMajority(ctx context.Context) (Info, error) {
 	master, err := n.confirmByReplicas(ctx, n.pool())
-	if err == nil && master.wasReplica() && master.replID() != n.confirmedReplID {
-		return nil, &Mistake{Problem: "it has taken over from another master, which most Sentinels may still name", Remedy: n.sentinelRemedy()}
+	if err == nil && master.replID() != n.confirmedReplID {
+		return nil, &Mistake{Problem: "no majority of the Sentinels has named it to this locker, and they may name another", Remedy: n.sentinelRemedy()}
 	}
 	return master, err
 }

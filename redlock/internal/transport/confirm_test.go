@@ -282,7 +282,8 @@ func TestAMajorityOfSentinelsMovesTheClient(t *testing.T) {
 	requireConfirms(t, n, replica)
 }
 
-// The Sentinel that led a failover is cut off before the others hear of it, so they go on naming the old master.
+// The Sentinel that led a failover is cut off before the others hear of it, so they go on naming
+// the old master. After a restart the new one does not even know that it was promoted.
 func TestAPromotedMasterNeedsAMajorityOfSentinels(t *testing.T) {
 	t.Parallel()
 	_, replica, group := startGroup(t)
@@ -296,7 +297,12 @@ func TestAPromotedMasterNeedsAMajorityOfSentinels(t *testing.T) {
 	require.NoError(t, leader.Client().Do(t.Context(), "SENTINEL", "MONITOR", group.MasterName, host, port, 2).Err())
 
 	url := firstSentinelURL(group) + "&addr=" + group.Servers[1].Addr() + "&addr=" + group.Servers[2].Addr()
-	assert.False(t, requireFailure(t, nodeAt(t, url), "has taken over.*majority of the Sentinels").Incurable)
+	n := nodeAt(t, url)
+	assert.False(t, requireFailure(t, n, "reach a majority of the Sentinels").Incurable)
+
+	require.NoError(t, replica.Do(t.Context(), servers.Empty))
+	require.NoError(t, replica.Promote(t.Context()))
+	assert.False(t, requireFailure(t, n, "reach a majority of the Sentinels").Incurable)
 }
 
 func TestASentinelThatKnowsNoOtherIsNoMajority(t *testing.T) {

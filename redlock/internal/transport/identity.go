@@ -42,11 +42,6 @@ func (i Info) inCluster() bool { return i["redis_mode"] == "cluster" || i["serve
 // hasFedReplica reports a process from which a replica has ever copied.
 func (i Info) hasFedReplica() bool { return i.Number("sync_full")+i.Number("sync_partial_ok") > 0 }
 
-// wasReplica reports a master that was promoted, or has restarted with the data of one that replicated.
-func (i Info) wasReplica() bool {
-	return i.Number("total_net_repl_input_bytes") > 0 || strings.Trim(i["master_replid2"], "0") != ""
-}
-
 // alwaysAlone reports a server that no replica can have replaced.
 func (i Info) alwaysAlone() bool {
 	return !i.hasFedReplica() && i.Number("connected_slaves") == 0 && i.Number("repl_backlog_active") == 0
