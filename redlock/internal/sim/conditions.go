@@ -37,6 +37,14 @@ func (w *world) trouble(what *moment, until moment) {
 	w.troubledUntil = max(w.troubledUntil, until)
 }
 
+// changes counts the times that a node lost data or got another clock.
+func (w *world) changes() (total int) {
+	for _, n := range w.nodes {
+		total += n.changes
+	}
+	return total
+}
+
 func (w *world) noteChange(n *node) {
 	w.changedAt, n.stamp, n.stampedAt, n.admittedAt = w.now, "", never, never
 	n.changes++

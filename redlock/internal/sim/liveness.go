@@ -44,6 +44,12 @@ const (
 	afterFault = 3 * time.Second
 )
 
+// A caller that does not wait has no ticket. If rivals split the vote, it pauses at random and asks again.
+const (
+	splitRetries = 3
+	splitPause   = 25 * time.Millisecond
+)
+
 // checkProgress fails if j waits for a free lock, and nobody has taken it in time.
 func (w *world) checkProgress(j *job) {
 	if j.lease != nil || !w.reachesQuorum(j.locker.client) || w.Setup.StrayDelay != 0 || w.hadComposite || j.Name >= gate {
@@ -52,6 +58,9 @@ func (w *world) checkProgress(j *job) {
 	}
 	free := w.freeSince(j)
 	bound := w.roundTrips(4)
+	if j.Wait == 0 {
+		bound += splitRetries * (splitPause + w.roundTrips(1))
+	}
 	if w.troubledUntil > longAgo {
 		bound += afterFault
 	}
@@ -205,7 +214,8 @@ func (w *world) checkNothingLeft() {
 	for _, step := range w.Steps {
 		life = max(life, step.Keep.duration(), 2*step.TTL.duration())
 	}
-	w.now += life + w.skew() + time.Millisecond
+	// A failover to a server whose clock is behind prolongs a record, and copies pass that on to the next.
+	w.now += life + w.skew()*time.Duration(1+w.changes()) + time.Millisecond
 	for _, n := range w.nodes {
 		redis := w.stored(n)
 		for _, key := range slices.Sorted(maps.Keys(redis.Keys)) {
