@@ -140,8 +140,8 @@ func (s *Lease) Extend(ctx context.Context) error {
 }
 
 // Release gives the lock up. It waits until a quorum is without the key, or for the node
-// timeout, even if ctx has ended. [Locker.Close] waits for the other nodes.
-// It is safe to call twice or on nil. Call it after a loss too: a lost lease keeps
+// timeout, even if ctx has ended. [Locker.Close] waits for the other nodes, so call that before
+// the program exits. Release is safe to call twice or on nil. Call it after a loss too: a lost lease keeps
 // others out until its work has stopped, which Release tells it, or its keys expire.
 //
 // It returns [ErrLost] if the lease had been lost before the call, and [ErrNoQuorum] if too

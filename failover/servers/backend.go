@@ -23,7 +23,8 @@ type Backend interface {
 	Close() error
 }
 
-// A Host is the process or the container of one server. It is safe for concurrent use.
+// A Host is the process or the container of one server. It is safe for concurrent use,
+// except that one restart must end before the next begins.
 type Host interface {
 	// Addr is 127.0.0.1:port. It is this server's alone until the back end
 	// closes, also while the server is dead.

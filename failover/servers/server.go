@@ -12,7 +12,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
-// Server is one real Redis server. It is safe for concurrent use.
+// Server is one real Redis server. It is as safe for concurrent use as its Host.
 type Server struct {
 	Host
 	Clock   *FakeClock // nil on the real clock

@@ -73,7 +73,8 @@ var eviction = Scenario{
 }
 
 // drifting has a drift factor twenty times the usual one, so that it can be seen.
-var drifting = stage.Setup{TTL: 4 * time.Second, NoRenewal: true, DriftFactor: 0.2, Topology: servers.Topology{FakeClocks: stage.FleetSize}}
+// Its TTL leaves two overlapping holders more than a second, which a busy machine keeps to.
+var drifting = stage.Setup{TTL: 6 * time.Second, NoRenewal: true, DriftFactor: 0.2, Topology: servers.Topology{FakeClocks: stage.FleetSize}}
 
 var driftWithinBudget = Scenario{
 	Name:    "drift-within-budget",

@@ -30,7 +30,7 @@ func (s *Stage) announce(format string, args ...any) {
 		s.shown++
 		asked := time.Now()
 		s.must(s.BeforeFault(fmt.Sprintf(format, args...), events[s.stepped:]))
-		if time.Since(asked) > promptHook {
+		if time.Since(asked) > promptHook && !s.broken {
 			s.must(errReplay)
 		}
 	}

@@ -3,6 +3,7 @@ package stage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -185,7 +186,9 @@ func (s *Stage) AwaitKeeper(nodes []*Node) int {
 		return i >= 0
 	})
 	if i < 0 {
-		s.must(disturbance(fmt.Sprintf("no key with %q in its name appeared on %s", lockName, names(nodes))))
+		problem := fmt.Sprintf("no key with %q in its name appeared on %s", lockName, names(nodes))
+		s.Require(false, "%s", problem)
+		s.must(errors.New(problem)) // the lock has broken already, so there is no second set-up
 	}
 	return i
 }
