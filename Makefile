@@ -1,6 +1,6 @@
 # Flags for go test, as in: make test TESTFLAGS='-race -run Sentinel' PACKAGES=./failover/...
 TESTFLAGS ?=
-# The slowest come first, and four run at a time, since they mostly wait.
+# The slowest come first, and two run at a time: each plays many servers at once, and more would starve them.
 PACKAGES ?= ./test/... ./failover/... ./...
 # Arguments for the demo, as in: make demo ARGS='run master-failover --step'
 ARGS ?=
@@ -25,7 +25,7 @@ test: redis image-if-docker testreport ## Run every test that can run here, and 
 	@echo "Building and running the tests; this takes several minutes..."
 	@# Compiling comes first, so that it starves no test of processor time.
 	@go list -deps -test -export $(filter -race,$(TESTFLAGS)) $(PACKAGES) >/dev/null
-	@bin/testreport $(REPORTFLAGS) -- -count=1 -vet=off -timeout=15m -p=4 $(TESTFLAGS) $(PACKAGES)
+	@bin/testreport $(REPORTFLAGS) -- -count=1 -vet=off -timeout=15m -p=2 $(TESTFLAGS) $(PACKAGES)
 
 test-quick: ## Run the library's tests that need no server
 	go test -short $(TESTFLAGS) ./redlock/...

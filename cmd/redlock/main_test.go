@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 	}
 	stopIgnoring(syscall.SIGHUP, syscall.SIGINT)
 	// The parallel tests mostly wait for a lease to end, so more of them fit at once than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
 	m.Run()

@@ -69,15 +69,18 @@ func restartUnderLease(s *stage.Stage) {
 // In shiftingMajority, A's and B's majorities share one node, and that is not the one whose
 // count of attempts is ahead. B's token is higher only if A has passed its own on.
 func shiftingMajority(s *stage.Stage) {
-	const failedAttempts = 5
+	const lead = 5
 	shared := len(s.Majority()) - 1
 	c := s.ClientOn("C", s.Nodes[:shared])
 	a, b := s.ClientOn("A", s.Majority()), s.ClientOn("B", s.Nodes[shared:])
-	if !a.Await(s.Patience()) { // by now the lock is content with C's nodes too
-		return
+	for _, w := range []*stage.Worker{b, a} { // after that the lock is content with every node
+		if !w.Await(s.Patience()) {
+			return
+		}
+		w.Leave()
 	}
-	a.Leave()
-	for range failedAttempts {
+	// The shared node may have counted each of their attempts, and C's nodes must get ahead of it.
+	for range a.Attempts + b.Attempts + lead {
 		c.Try()
 		c.Leave()
 	}

@@ -28,8 +28,9 @@ const (
 // Worker is a client that increments the counter under the lock. Before each step
 // it looks at its lock's loss signal, and a worker that is not inside does nothing.
 type Worker struct {
-	Name  string
-	Wrote bool // the counter has accepted a write of it
+	Name     string
+	Wrote    bool // the counter has accepted a write of it
+	Attempts int
 
 	s      *Stage
 	client lock.Client
@@ -92,6 +93,7 @@ func (w *Worker) askInBackground() <-chan attempt {
 	w.s.look()
 	w.s.log.Now() // the history begins no later than this
 	w.observe(lock.Round{})
+	w.Attempts++
 	answer := make(chan attempt, 1)
 	go func() {
 		ctx, cancel := context.WithTimeout(w.s.ctx, attemptLimit)

@@ -99,8 +99,8 @@ func TestTokensRiseAcrossRestarts(t *testing.T) {
 // Once the next holder has read a fenced value, a holder that paused can neither write nor read it.
 func TestFenceStopsAPausedHolder(t *testing.T) {
 	t.Parallel()
-	f := usedFleet(t, 1)
-	store := f.admin(0)
+	f, resource := usedFleet(t, 1), newFleet(t, 1)
+	store := resource.admin(0)
 	paused := f.locker().take("stock", redlock.WithTTL(glance), redlock.WithoutRenewal()).Token()
 	require.NoError(t, redlock.FencedSet(f.ctx, store, "stock", paused, "10"))
 
@@ -109,7 +109,7 @@ func TestFenceStopsAPausedHolder(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "10", value)
 
-	f.requireNoWrites(func() {
+	resource.requireNoWrites(func() {
 		assert.ErrorIs(t, redlock.FencedSet(f.ctx, store, "stock", paused, "9"), redlock.ErrFenced)
 		_, err = redlock.FencedGet(f.ctx, store, "stock", paused)
 		assert.ErrorIs(t, err, redlock.ErrFenced)

@@ -188,8 +188,8 @@ func (f *fleet) count(counter *regexp.Regexp, nodes ...int) (sum int) {
 	return sum
 }
 
-// requireNoWrites counts every client's writes, so leases held meanwhile need
-// WithoutRenewal: one that had to wait renews almost at once, however long its TTL.
+// requireNoWrites counts every client's writes, so no lease that is held meanwhile may have
+// waited: it would renew almost at once, however long its TTL.
 func (f *fleet) requireNoWrites(during func()) {
 	f.t.Helper()
 	before := f.count(writeCounter)

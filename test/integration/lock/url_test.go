@@ -57,7 +57,7 @@ func TestURLWithAMemberThatHangs(t *testing.T) {
 	hung := newFleet(t, 1)
 	hung.Pause(0)
 	f := usedFleet(t, 1)
-	group, _ := f.sentinels(1)
+	group, _ := f.sentinels(2) // a majority, with the one that hangs
 	c := newCluster(t, shards(3)).init()
 	for _, url := range []string{sentinelURL(group, "") + "&addr=" + hung.Addrs[0], "redis+cluster://" + c.Addrs[0] + "?addr=" + hung.Addrs[0]} {
 		// go-redis asks the members of a Cluster in random order.

@@ -60,7 +60,7 @@ func start(t *testing.T, name string, solved bool) (command string) {
 var pythonItself = sync.OnceValues(exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output)
 
 // slots is shared by all tests. Levels mostly wait, so more of them fit at once than t.Parallel would allow.
-var slots = make(chan struct{}, 12)
+var slots = make(chan struct{}, 6)
 
 // plays runs levels side by side, each as a subtest.
 type plays struct {

@@ -95,8 +95,8 @@ var fencing = Level{
 	}, {
 		scenario: "shifting-majority",
 		story: text{
-			"C fails a few times on nodes 1 and 2. Then A takes the lock on nodes 1, 2 and 3, and after it B on nodes 3, 4 and 5.",
-			"C 在节点 1、2 上失败了几次。随后 A 在节点 1、2、3 上加锁，A 之后 B 在节点 3、4、5 上加锁。",
+			"C fails again and again on nodes 1 and 2. Then A takes the lock on nodes 1, 2 and 3, and after it B on nodes 3, 4 and 5.",
+			"C 在节点 1、2 上反复失败。随后 A 在节点 1、2、3 上加锁，A 之后 B 在节点 3、4、5 上加锁。",
 		},
 		mistakes: []mistake{{
 			shows:    tokensDoNotRise,
