@@ -145,6 +145,19 @@ func TestAReleaseThatNoHolderOfTheValueAnswersFails(t *testing.T) {
 	g.requireFailure(g.begin(g.Release, s), NoQuorum)
 }
 
+// The last holder's deletes may still be on their way to two nodes when its Release returns.
+func TestALeaseThatWonPastRefusalsTakesThoseNodesSoon(t *testing.T) {
+	for name, wait := range map[string]func(*rig, *Lease){
+		"by itself":          func(g *rig, _ *Lease) { g.sleep(settleTime) },
+		"before a hand-over": func(g *rig, s *Lease) { g.await(g.begin(g.Spread, s)) },
+	} {
+		g := warmRig(t)
+		g.fleet[1].answers[script.Acquire], g.fleet[2].answers[script.Acquire] = no, no
+		wait(g, g.hold(LeaseOptions{}))
+		assert.Equal(t, "acquire renew", g.fleet[1].ops(), name)
+	}
+}
+
 func TestALeaseThatLastsTakesEveryNode(t *testing.T) {
 	g := warmRig(t)
 	s := g.hold(LeaseOptions{NoRenewal: true})

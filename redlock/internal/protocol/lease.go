@@ -93,8 +93,8 @@ func (c *Core) newLease(call *Call, s *Lease, r *round) {
 	}
 	c.leases.add(s)
 	c.takeVotes(s, r)
-	if s.ticket != 0 {
-		c.settle(s) // a waiter often gets in while the last holder's key is still on some nodes
+	if s.ticket != 0 || s.value.denied != 0 {
+		c.settle(s) // a caller often gets in while the last holder's key is still on some nodes
 	}
 	if r.spares != 0 {
 		s.awaitsSpares = r

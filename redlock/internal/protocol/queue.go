@@ -43,10 +43,10 @@ func (c *Core) pointless(n *node, r *round) bool {
 		return true
 	case r.Op == script.BackOff:
 		// A node that refused the attempt has only the ticket, which a back-off wants kept.
-		return r.value.denied.has(n.index) && !r.value.mayBeOn(n.index)
+		return r.value.denied.has(n.index) && !r.value.mayBeOn().has(n.index)
 	case r.Op == script.Release && r.Ticket == 0:
 		// Only a caller's wait for a quorum needs a node that stores nothing of the value.
-		return r.verdict != tally.Undecided && !r.value.mayBeOn(n.index)
+		return r.verdict != tally.Undecided && !r.value.mayBeOn().has(n.index)
 	case r.Op.Releases():
 		return false
 	case r.Op == script.Resume && r.verdict == tally.Won:

@@ -127,7 +127,7 @@ func (c *Core) Spread(now Now, call *Call, s *Lease) {
 	if !c.begin(now, call) {
 		return
 	}
-	if !c.holding(s) || c.everyNode()&^(s.value.asked|s.value.askedAgain) == 0 {
+	if !c.holding(s) || s.value.mayBeOn() == c.everyNode() {
 		c.finish(call, nil)
 		return
 	}

@@ -23,7 +23,7 @@ type value struct {
 	asked, denied, askedAgain nodeSet
 }
 
-func (v *value) mayBeOn(node int) bool { return (v.asked&^v.denied | v.askedAgain).has(node) }
+func (v *value) mayBeOn() nodeSet { return v.asked&^v.denied | v.askedAgain }
 
 func (v *value) request(op script.Op) script.Request {
 	return script.Request{Op: op, Key: v.key, Value: v.text, Mark: v.mark, Permits: v.permits}
