@@ -48,7 +48,7 @@ func (r *Redis) command(name string, args []string) (lua.LValue, error) {
 	case "PTTL":
 		return r.timeLeft(e), nil
 	case "PEXPIRE":
-		return r.expire(key, e, args[1])
+		return r.expire(key, e, args[1], slices.Contains(args[2:], "GT"))
 	case "HMGET", "HSET", "HDEL", "HSCAN":
 		return r.onHash(name, key, e, args[1:])
 	case "ZADD", "ZRANGE", "ZREM", "ZREMRANGEBYRANK":
@@ -142,11 +142,11 @@ func (r *Redis) timeLeft(e *Entry) lua.LNumber {
 	return lua.LNumber(e.Expires - r.millis())
 }
 
-func (r *Redis) expire(key string, e *Entry, text string) (lua.LValue, error) {
+func (r *Redis) expire(key string, e *Entry, text string, onlyLater bool) (lua.LValue, error) {
 	switch ms, err := strconv.ParseInt(text, 10, 64); {
 	case err != nil:
 		return nil, errNotNumber
-	case e == nil:
+	case e == nil, onlyLater && (e.Expires == 0 || r.millis()+ms <= e.Expires):
 		return lua.LNumber(0), nil
 	case ms <= 0:
 		delete(r.Keys, key)

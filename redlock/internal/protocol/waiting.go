@@ -76,7 +76,7 @@ func (c *Core) wait(a *acquisition) state {
 		}
 	}
 	a.last = nil // a long wait need not keep it
-	a.refreshAt = c.now.Add(refreshEvery - pollTick - c.below(refreshEvery/4))
+	a.refreshAt = c.now.Add(refreshEvery - pollTick - c.below(pollTick))
 	c.planGlance(a)
 	return waiting
 }

@@ -73,7 +73,7 @@ var lockDefences = []defence{
 		g.send(0, script.Batch{Requests: []*script.Request{request(script.Acquire, "value")}, Sent: nowMicros() - 2*g.config.NodeTimeout.Microseconds()})
 		return g.nodes[0].Exists(g.t.Context(), key).Val() == 1
 	}},
-	{"a renewal never shortens", edits{"digits(math.max(run.ttl + 0, call('PTTL', key)))", "run.ttl"}, func(g *rig) bool {
+	{"a renewal never shortens", edits{"run.ttl, 'GT')", "run.ttl)"}, func(g *rig) bool {
 		g.run(0, request(script.Acquire, "value"))
 		renewal := request(script.Renew, "value")
 		renewal.TTL = time.Minute

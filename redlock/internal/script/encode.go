@@ -88,6 +88,8 @@ type Call struct {
 	// callerText is kept for as long as caller stays the same.
 	caller     caller
 	callerText string
+	// digested is the last value whose digest was needed. Leases that began together share one.
+	digested, digest string
 }
 
 func (c *Call) join(parts ...string) string {
@@ -164,7 +166,7 @@ func (c *Client) addKeys(call *Call, r *Request) {
 		call.Keys = append(call.Keys, c.lockKey(call, r))
 	case lockAndRevocation:
 		key := c.lockKey(call, r)
-		call.Keys = append(call.Keys, key, call.join(c.meta, ":revoked:", r.revokedDigest(), ":", key))
+		call.Keys = append(call.Keys, key, call.join(c.meta, ":revoked:", call.revokedDigest(r), ":", key))
 	case lockAndRecord:
 		call.Keys = append(call.Keys, c.lockKey(call, r), c.Record(r.Key), c.Records())
 	case lockAndStem:
@@ -182,14 +184,17 @@ func (c *Client) lockKey(call *Call, r *Request) string {
 	return call.join(c.base, r.Key[len(c.prefix):])
 }
 
-func (r *Request) revokedDigest() string {
+func (c *Call) revokedDigest(r *Request) string {
 	switch r.Op {
 	case Revoke:
 		return r.Value
 	case Resume:
 		return Digest(r.Sender.Value)
 	}
-	return Digest(r.Value)
+	if c.digest == "" || c.digested != r.Value {
+		c.digested, c.digest = r.Value, Digest(r.Value)
+	}
+	return c.digest
 }
 
 func (c *Client) addArgs(call *Call, r *Request, node int) {

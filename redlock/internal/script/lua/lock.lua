@@ -40,8 +40,8 @@ local function grant(run, window, objection)
   for i = 1, count do
     fields[2 * i - 1], fields[2 * i] = '=' .. keys[i], ARGV[arg_base + i]
   end
-  local stored = call('HMGET', META, unpack(fields))
   local plain = not (node.quarantined or objection or run.ticket or anybody_waits(keys))
+  local stored = plain and call('HMGET', META, unpack(fields)) -- a waiter that is refused needs none of it
 
   local value, ttl, proposal = run.value, run.ttl, run.proposal + 0
   local offer = math.max(node.now - window, math.min(proposal, node.now + window))
@@ -51,10 +51,11 @@ local function grant(run, window, objection)
   for i = 1, count do
     local refusal, own_entry
     if not (plain and not stored[2 * i - 1] and call('SET', keys[i], value, 'NX', 'PX', ttl)) then
-      refusal, own_entry = use('contest').take(run, i, stored[2 * i - 1], objection)
+      refusal, own_entry = use('contest').take(run, i, objection)
     end
     local reply = refusal
     if not refusal then
+      stored = stored or call('HMGET', META, unpack(fields))
       local token, text, entry = offer, run.proposal, usual_entry
       local mark = (stored[2 * i] or 0) + 0
       if token <= mark then

@@ -5,7 +5,7 @@ local contest = {}
 -- take sets the key of request i, from 1, unless it returns the reply that refuses it.
 -- The request may have run before, so finding its own value is a grant; then take also returns
 -- its ledger entry, whose times must stay as they are.
-function contest.take(run, i, entry_text, objection)
+function contest.take(run, i, objection)
   local key_at = run.key_at + (i - 1) * run.key_step
   local objected = objection and objection(key_at)
   if objected or node.quarantined then
@@ -13,9 +13,11 @@ function contest.take(run, i, entry_text, objection)
   end
 
   local key, line = KEYS[key_at], use('line')
+  local held = call('GET', key)
+  local entry_text = (not held or held == run.value) and call('HMGET', META, '=' .. key)[1]
   local ledger = entry_text and use('ledger') -- a free key mostly has no entry, and its waiter is in a hurry
   local entry = entry_text and ledger.parse(entry_text)
-  local holder = call('GET', key) or entry and ledger.holder(key, entry, ledger.DOUBT)
+  local holder = held or entry and ledger.holder(key, entry, ledger.DOUBT)
   local own = holder == run.value
   if not own and (holder or not line.is_turn(key, run.ticket)) then
     if run.ticket then

@@ -32,25 +32,26 @@ local function may_reclaim(run, key_at, held, entry, claim)
   return entry.value == claim.value or token < own_token or token == own_token and entry.hops < claim.hops
 end
 
--- renew_one returns the reply, and whether the key now has the claim's value.
-local function renew_one(run, key_at, held, entry, claim, reclaims)
-  local key, value = KEYS[key_at], claim.value
+-- renew_one returns the reply, and whether the key now has the request's value.
+local function renew_one(run, key_at, arg, held, entry_text, reclaims)
+  local key, value = KEYS[key_at], ARGV[arg]
   if reclaims then
-    if not may_reclaim(run, key_at, held, entry, claim) then
+    local claim = {value = value, token = ARGV[arg + 1], hops = ARGV[arg + 2] + 0}
+    if not may_reclaim(run, key_at, held, ledger.parse(entry_text), claim) then
       return NO
     end
     ledger.set_at_least(key, value, run.ttl)
     return RECLAIMED, true
   elseif held == value then
     -- PEXPIRE, unlike SET, works on a full server, and lets the script go on writing.
-    call('PEXPIRE', key, digits(math.max(run.ttl + 0, call('PTTL', key))))
+    call('PEXPIRE', key, run.ttl, 'GT')
     return YES, true
   elseif held or ledger.exists(KEYS[key_at + 1]) then
     return NO
   end
   -- A missing key is taken again, so that a lease outlives a rolling restart. Without an entry
   -- that is no vote, since the node did not keep others out meanwhile. The next renewal can be.
-  local holder = ledger.holder(key, entry, ledger.DOUBT)
+  local holder = ledger.holder(key, ledger.parse(entry_text), ledger.DOUBT)
   if holder and holder ~= value then
     return NO
   end
@@ -74,18 +75,15 @@ function holding.renew(run)
   local held, stored = call('MGET', unpack(keys)), call('HMGET', META, unpack(fields))
   -- After a failover an old master might still grant, so only a server on its own is reclaimed.
   local reclaimable = node.quarantined and not use('info').has_replicated()
-  local done = {}
+  local done, renewed_entry = {}, ledger.renewer(run.ttl)
   for i, key in ipairs(keys) do
     local key_at, arg = run.key_at + (i - 1) * run.key_step, run.arg_at + (i - 1) * run.arg_step
     if done[key] then -- a second request for the key must see what the first did
       held[i], stored[i] = call('GET', key), done[key]
     end
-    local entry = ledger.parse(stored[i])
-    local claim = ledger.new(run.ttl, ARGV[arg], entry and entry.value == ARGV[arg] and entry)
-    claim.token, claim.hops = ARGV[arg + 1], ARGV[arg + 2] + 0
-    local reply, has_key = renew_one(run, key_at, held[i], entry, claim, reclaimable and ARGV[arg + 3] == '1')
+    local reply, has_key = renew_one(run, key_at, arg, held[i], stored[i], reclaimable and ARGV[arg + 3] == '1')
     if has_key then
-      done[key] = ledger.format(claim)
+      done[key] = renewed_entry(stored[i], ARGV[arg], ARGV[arg + 1], ARGV[arg + 2])
       writes[#writes + 1] = fields[i]
       writes[#writes + 1] = done[key]
     end

@@ -18,8 +18,12 @@ function ledger.parse(text)
   return ends and {ends = ends + 0, wall = wall + 0, ttl = ttl + 0, doubted = doubted + 0, hops = hops + 0, token = token, value = value}
 end
 
+local function format_times(e)
+  return e.ends .. ' ' .. e.wall .. ' ' .. e.ttl .. ' ' .. e.doubted
+end
+
 function ledger.format(e)
-  return e.ends .. ' ' .. e.wall .. ' ' .. e.ttl .. ' ' .. e.doubted .. ' ' .. e.hops .. ' ' .. e.token .. ' ' .. e.value
+  return format_times(e) .. ' ' .. e.hops .. ' ' .. e.token .. ' ' .. e.value
 end
 
 function ledger.read(hash, key)
@@ -38,6 +42,23 @@ function ledger.new(ttl, value, earlier)
     e.ends, e.wall, e.ttl = math.max(e.ends, earlier.ends), math.max(e.wall, earlier.wall), math.max(e.ttl, earlier.ttl)
   end
   return e
+end
+
+-- renewer returns a function that gives the text of a lease's entry once it is renewed for `ttl` ms.
+-- Reading and writing numbers would be most of a renewal's work. Leases that are renewed together
+-- mostly had the same times before, so the new times are worked out once for each such group.
+function ledger.renewer(ttl)
+  local times_after = {}
+  return function(text, value, token, hops)
+    local before, holder = string.match(text or '', '^(%S+ %S+ %S+) %S+ %S+ %S+ (.*)$')
+    if holder ~= value then
+      before, text = '', nil
+    end
+    if not times_after[before] then
+      times_after[before] = format_times(ledger.new(ttl, value, ledger.parse(text)))
+    end
+    return times_after[before] .. ' ' .. hops .. ' ' .. token .. ' ' .. value
+  end
 end
 
 -- time_left is the rule of two clocks. An entry is over once the node's clock says so, and a
