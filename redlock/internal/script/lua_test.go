@@ -234,3 +234,12 @@ func TestAFullNodeAsksForNoMoreSweeps(t *testing.T) {
 	g.do(0, "CONFIG", "SET", "maxmemory", 1)
 	assert.Equal(t, script.Reply{Answer: script.Yes, Value: 1}, g.run(0, sweep))
 }
+
+func TestARenewalGivesAKeyItsExpiryBack(t *testing.T) {
+	onBothLuas(t, func(t *testing.T, g *rig) {
+		g.run(0, request(script.Acquire, "value"))
+		g.do(0, "PERSIST", key)
+		require.Equal(t, script.Yes, g.run(0, request(script.Renew, "value")).Answer)
+		assert.Positive(t, g.nodes[0].PTTL(t.Context(), key).Val())
+	})
+}

@@ -44,7 +44,9 @@ local function renew_one(run, key_at, arg, held, entry_text, reclaims)
     return RECLAIMED, true
   elseif held == value then
     -- PEXPIRE, unlike SET, works on a full server, and lets the script go on writing.
-    call('PEXPIRE', key, run.ttl, 'GT')
+    if call('PEXPIRE', key, run.ttl, 'GT') == 0 and call('PTTL', key) == -1 then
+      call('PEXPIRE', key, run.ttl) -- somebody has taken its expiry away
+    end
     return YES, true
   elseif held or ledger.exists(KEYS[key_at + 1]) then
     return NO
