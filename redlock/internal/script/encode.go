@@ -36,6 +36,8 @@ type Client struct {
 	ListSize int
 	// Slots has the hash slots that it votes with, if this node is one of them.
 	Slots string
+	// AsksSentinels is set if a majority of a group's Sentinels confirm this node's master.
+	AsksSentinels bool
 }
 
 // TokenWindow is how far from its own clock a node lets a first proposal be.
@@ -68,8 +70,8 @@ type caller struct {
 }
 
 func (c caller) String() string {
-	return fmt.Sprintf("%d %d %d %s %s %s %s %s %s", c.client.RejoinDelay.Microseconds(), ceilMillis(c.client.Quarantine), c.client.ListSize,
-		flag(c.client.Strict), c.client.Slots, flag(!c.doubtsWall), c.master.Run, c.master.ReplID, c.known)
+	return fmt.Sprintf("%d %d %d %s %s %s %s %s %s %s", c.client.RejoinDelay.Microseconds(), ceilMillis(c.client.Quarantine), c.client.ListSize,
+		flag(c.client.Strict), c.client.Slots, flag(c.client.AsksSentinels), flag(!c.doubtsWall), c.master.Run, c.master.ReplID, c.known)
 }
 
 func flag(on bool) string {

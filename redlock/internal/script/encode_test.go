@@ -28,7 +28,7 @@ func TestNeighboursShareARun(t *testing.T) {
 		&Request{Op: Release, Key: "p:d", Value: "D"},
 		&Request{Op: Release, Key: "p:e", Value: "E", Ticket: FirstTicket})
 	assert.Equal(t, strings.Fields("p:__redlock__ p:a p:b p:c p:d p:e"), call.Keys)
-	assert.Equal(t, "locker,30000000 31000 5 0  1 run replid id,42,77,1000000,7500000,,,"+
+	assert.Equal(t, "locker,30000000 31000 5 0  0 1 run replid id,42,77,1000000,7500000,,,"+
 		"acquire,2,1,1,1000,0,A,10,0,1,2,"+
 		"acquire,1,1,1,1000,0,C,30,0,3,"+
 		"release,1,1,1,0,0,,,0,D,"+

@@ -35,8 +35,6 @@ type confirmer struct {
 	witnesses map[string]*witness
 	// confirmedAddr and confirmedReplID are those of the master that the Sentinels confirmed last.
 	confirmedAddr, confirmedReplID string
-	// recorded is the master's count of replicas that this node stored last.
-	recorded replicaCount
 	// probeKeys maps a hash slot to a key in it.
 	probeKeys sync.Map
 }

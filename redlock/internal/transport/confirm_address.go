@@ -125,10 +125,7 @@ func (n *Node) questionsFor(ctx context.Context, pool *redis.Client) []func() te
 		return testimony{master: master, err: err, connection: connection}
 	}
 
-	questions := []func() testimony{askFresh}
-	for _, w := range n.witnesses {
-		questions = append(questions, func() testimony { return n.askWitness(ctx, w) })
-	}
+	questions := n.questionsForWitnesses(ctx, askFresh)
 	idle := int(pool.PoolStats().IdleConns)
 	first := len(n.witnesses) == 0
 	if first && idle > 0 {
@@ -140,6 +137,34 @@ func (n *Node) questionsFor(ctx context.Context, pool *redis.Client) []func() te
 	}
 	if first {
 		return append(questions, askPooled)
+	}
+	return questions
+}
+
+var errNothingToAdd = errors.New("a new connection has reached the same server")
+
+// questionsForWitnesses returns askFresh, and a question for each witness. Mostly the new connection
+// reaches the server of the only witness, and takes its place without the cost of asking both.
+func (n *Node) questionsForWitnesses(ctx context.Context, askFresh func() testimony) []func() testimony {
+	var freshRun string
+	freshHeard := make(chan struct{})
+	questions := []func() testimony{func() testimony {
+		defer close(freshHeard)
+		t := askFresh()
+		freshRun = t.master.run()
+		return t
+	}}
+	for run, w := range n.witnesses {
+		questions = append(questions, func() testimony {
+			select {
+			case <-freshHeard:
+				if freshRun == run {
+					return testimony{err: errNothingToAdd, connection: w}
+				}
+			case <-time.After(n.NodeTimeout / 4):
+			}
+			return n.askWitness(ctx, w)
+		})
 	}
 	return questions
 }

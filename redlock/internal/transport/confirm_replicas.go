@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,12 +12,6 @@ import (
 
 //go:embed lua/replicas.lua
 var replicasScript string
-
-// replicaCount is how many replicas a master has. Its master_replid changes with each promotion.
-type replicaCount struct {
-	replID   string
-	replicas int
-}
 
 // confirmBehindHiddenSentinels is for a client from redis.NewFailoverClient, which keeps its Sentinels to itself.
 func (n *Node) confirmBehindHiddenSentinels(ctx context.Context) (Info, error) {
@@ -44,12 +37,22 @@ func (n *Node) confirmByReplicas(ctx context.Context, pool *redis.Client) (Info,
 		connection := pool.Conn() // WAIT is about the writes of its own connection
 		defer connection.Close()
 		master, err := n.identify(ctx, connection)
-		if err != nil || master.alwaysAlone() {
-			return master, err
+		if err != nil {
+			return nil, err
 		}
-		needed, err := n.recordReplicas(ctx, connection, master)
-		if err != nil || needed == 0 {
-			return master, err
+		past, err := n.recordReplicas(ctx, connection, master)
+		needed := past.mostReplicas
+		switch {
+		case err != nil:
+			return nil, err
+		case past.oldMasterInDoubt && n.group == nil:
+			return nil, &Mistake{
+				Problem: "the Sentinels cannot be asked, and lockers with a Sentinel URL may still use the master that it replaced",
+				Remedy: fmt.Sprintf("%s; or take any lock through that URL; or bring the old master back as a replica; if it is gone for good, run HDEL %s named",
+					n.sentinelRemedy(), n.Meta()),
+			}
+		case needed == 0:
+			return master, nil
 		}
 		deadline, _ := ctx.Deadline()
 		limit := max(time.Until(deadline)/2, time.Millisecond) // 0 would mean for ever
@@ -79,16 +82,22 @@ func (n *Node) sentinelRemedy() string {
 	return "give Open the group as redis+sentinel://host:port?master_name=NAME&addr=host2:port, which needs no replica"
 }
 
-// recordReplicas returns the most replicas that master has had. The count is kept on the server,
-// since a locker that starts during a partition has not seen them.
-func (n *Node) recordReplicas(ctx context.Context, server processor, master Info) (int, error) {
+// masterHistory is kept on the server, since a locker that starts during a partition has seen none of it.
+type masterHistory struct {
+	mostReplicas int
+	// oldMasterInDoubt is set while lockers that ask the Sentinels may not have heard of this master.
+	oldMasterInDoubt bool
+}
+
+func (n *Node) recordReplicas(ctx context.Context, server processor, master Info) (past masterHistory, err error) {
 	replicas := master.replicas()
 	if master.hasFedReplica() {
 		replicas = max(replicas, 1)
 	}
-	most, err := sendOnce(ctx, server, "eval", replicasScript, 2, n.Meta(), absentKey(n.Keyspace), master.replID(), replicas)
+	reply, err := sendOnce(ctx, server, "eval", replicasScript, 2, n.Meta(), absentKey(n.Keyspace), master.replID(), replicas)
 	if err != nil {
-		return 0, err
+		return past, err
 	}
-	return strconv.Atoi(most)
+	_, err = fmt.Sscan(reply, &past.mostReplicas, &past.oldMasterInDoubt)
+	return past, err
 }

@@ -30,13 +30,10 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 		return nil, err
 	}
 	n.confirmedAddr, n.confirmedReplID = choice.addr, master.replID()
+	n.group.confirmed.Store(true)
 
-	if count := (replicaCount{master.replID(), master.replicas()}); count != n.recorded && count.replicas > 0 {
-		// This is for a time when the Sentinels are away. If it fails, the next confirmation tries again.
-		if _, err := within(ctx, func() (int, error) { return n.recordReplicas(ctx, n.pool(), master) }); err == nil {
-			n.recorded = count
-		}
-	}
+	// This is for hidden Sentinels, and for a time when these are away. If it fails, the next confirmation tries again.
+	_, _ = within(ctx, func() (masterHistory, error) { return n.recordReplicas(ctx, n.pool(), master) })
 	return master, nil
 }
 

@@ -357,3 +357,51 @@ func TestAClusterClientOnSentinelsIsConfirmedByReplicas(t *testing.T) {
 	require.NoError(t, replica.Kill(t.Context()))
 	requireFailure(t, n, "may have been replaced")
 }
+
+// The listed Sentinel has missed a failover, and then the others go away.
+func TestAMinorityOfSentinelsMovesNoClientOffItsMaster(t *testing.T) {
+	t.Parallel()
+	f, replica, group := startGroup(t)
+	n := nodeAt(t, firstSentinelURL(group))
+	requireConfirms(t, n, f.Servers[0])
+	for _, s := range group.Servers[1:] {
+		require.NoError(t, s.Kill(t.Context()))
+	}
+	host, port, _ := net.SplitHostPort(replica.Addr())
+	stray := group.Servers[0].Client()
+	require.NoError(t, stray.Do(t.Context(), "SENTINEL", "REMOVE", group.MasterName).Err())
+	require.NoError(t, stray.Do(t.Context(), "SENTINEL", "MONITOR", group.MasterName, host, port, 2).Err())
+	requireConfirms(t, n, f.Servers[0])
+}
+
+func TestHiddenSentinelsConfirmAPromotedMasterOnceTheOldOneFollowsIt(t *testing.T) {
+	t.Parallel()
+	f, replica, group := startGroup(t)
+	old := f.Servers[0]
+	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
+	requireConfirms(t, n, old)
+	// This is what a locker with a URL leaves when it asks for a lock.
+	require.NoError(t, old.Client().HSet(t.Context(), n.Meta(), "named", old.Client().HGet(t.Context(), n.Meta(), "replicas").Val()).Err())
+	require.NoError(t, replica.Sync(t.Context()))
+	// The Sentinels try until they succeed, which SENTINEL FAILOVER does not.
+	for _, s := range group.Servers {
+		require.NoError(t, s.Client().Do(t.Context(), "SENTINEL", "SET", group.MasterName, "down-after-milliseconds", 1000).Err())
+	}
+	require.NoError(t, old.Kill(t.Context()))
+	require.NoError(t, group.AwaitMaster(t.Context(), replica))
+	n = nodeOn(t, redis.NewFailoverClient(group.Options()))
+	assert.False(t, requireFailure(t, n, "may still use the master that it replaced").Incurable)
+
+	// Once it has dropped its backlog, nothing in INFO shows that the new master ever followed another.
+	require.NoError(t, replica.Client().ConfigSet(t.Context(), "repl-backlog-ttl", "1").Err())
+	require.Eventually(t, func() bool {
+		return parseInfo(replica.Client().Info(t.Context()).Val()).alwaysAlone()
+	}, patience, 20*time.Millisecond)
+	requireFailure(t, n, "may still use the master that it replaced")
+
+	require.NoError(t, old.Do(t.Context(), servers.Empty))
+	host, port, _ := net.SplitHostPort(replica.Addr())
+	require.NoError(t, old.Client().Do(t.Context(), "REPLICAOF", host, port).Err())
+	awaitConfirmed(t, n, replica)
+	assert.Empty(t, replica.Client().HGet(t.Context(), n.Meta(), "named").Val(), "one lock through a URL would hold up every later failover")
+}

@@ -20,7 +20,7 @@ const oldestMajor = 7
 type Info map[string]string
 
 func parseInfo(text string) Info {
-	info := Info{}
+	info := make(Info, strings.Count(text, "\n"))
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		info[name] = value

@@ -139,6 +139,7 @@ func newNode(i int, client redis.UniversalClient, s Settings) (*Node, error) {
 			return client
 		}),
 	}
+	n.AsksSentinels = group != nil
 	var addrs []string
 	switch inner := unwrap(reflect.ValueOf(client), maxWrappers); {
 	case !inner.IsValid():

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -36,6 +37,8 @@ type sentinelGroup struct {
 	dialer dialer
 	// pollLimit leaves the master the rest of the node timeout.
 	pollLimit time.Duration
+	// confirmed is set once the locker has had a master confirmed. Only a majority can give it another.
+	confirmed atomic.Bool
 
 	mu sync.Mutex
 	// known is what the last majority said. A Sentinel that has just started knows no other, and
@@ -72,7 +75,7 @@ type opinion struct {
 }
 
 // follow polls the Sentinels, and moves the client to the master that they name.
-// If none answers, it stays with the last one.
+// It stays with the last one if none answers, or if too few do to confirm another.
 func (g *sentinelGroup) follow(ctx context.Context) (choice, error) {
 	start := time.Now()
 	chosen, heard, err := g.poll(ctx)
@@ -80,13 +83,13 @@ func (g *sentinelGroup) follow(ctx context.Context) (choice, error) {
 	defer g.mu.Unlock()
 	// A slow poll has waited for a Sentinel that hangs, and the next would too.
 	g.pollAgainAt = time.Now().Add(max(pollLife, 2*time.Since(start)))
-	if err != nil && g.addr == "" {
-		return choice{}, err
-	} else if err != nil {
-		return choice{addr: g.addr}, nil
-	}
-	if chosen.byMajority {
+	switch {
+	case chosen.byMajority:
 		g.known = heard
+	case err != nil && g.addr == "":
+		return choice{}, err
+	case err != nil, g.confirmed.Load():
+		return choice{addr: g.addr}, nil
 	}
 	if chosen.addr != g.addr {
 		if g.endReign != nil {

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -198,4 +199,51 @@ func TestHiddenSentinelsNeedEveryReplica(t *testing.T) {
 		requireNoQuorum(t, err)
 		return strings.Contains(err.Error(), "redis+sentinel://")
 	})
+}
+
+// The Sentinel that led a failover is cut off before the others hear of it. They go on naming the
+// old master to lockers with a URL, while a client from NewFailoverClient believes the leader.
+func TestHiddenSentinelsDoNotLeaveTheLockersWithAURLBehind(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1)
+	group, replica := f.sentinels(3)
+	r := &replicated{fleet: f, oldSide: func(opts ...redlock.Option) *redlock.Locker {
+		return f.closing(redlock.Open([]string{sentinelURL(group, "")}, replacedOptions(opts...)...))
+	}}
+	withURL := r.found()
+	f.run([]any{"FLUSHALL"}) // what it has told the master must come back
+	holder := r.take(withURL, "job")
+	require.NoError(t, replica.Sync(f.ctx))
+
+	// The others are given no cause to make the replica follow again.
+	for _, s := range group.Servers {
+		require.NoError(t, s.Client().Do(f.ctx, "SENTINEL", "DEBUG", "publish-period", 600000, "info-period", 600000).Err())
+	}
+	host, port, _ := net.SplitHostPort(replica.Addr())
+	watchReplica := func(s *servers.Server) {
+		require.NoError(t, s.Client().Do(f.ctx, "SENTINEL", "REMOVE", group.MasterName).Err())
+		require.NoError(t, s.Client().Do(f.ctx, "SENTINEL", "MONITOR", group.MasterName, host, port, 2).Err())
+	}
+	require.NoError(t, replica.Promote(f.ctx))
+	watchReplica(group.Servers[0])
+	options := group.Options()
+	options.SentinelAddrs = options.SentinelAddrs[:1]
+	hidden := f.closingOn(redis.NewFailoverClient(options))
+
+	var err error
+	await(t, "it has the lock, or says why it cannot", func() bool {
+		_, err = hidden.TryAcquire(f.ctx, "job", replacedTTL)
+		return err == nil || strings.Contains(err.Error(), "may still use the master that it replaced")
+	})
+	requireAlive(t, holder)
+	require.ErrorIs(t, err, redlock.ErrNoQuorum, "two holders at once")
+
+	// Once the others have heard, the first locker follows them, and so vouches for the new master.
+	watchReplica(group.Servers[1])
+	watchReplica(group.Servers[2])
+	for _, s := range group.Servers {
+		require.NoError(t, s.Client().Do(f.ctx, "SENTINEL", "DEBUG", "publish-period", 100).Err())
+	}
+	r.take(hidden, "job")
+	require.ErrorIs(t, context.Cause(holder.Context()), redlock.ErrLost)
 }

@@ -1,7 +1,7 @@
 -- What a call says of its sender, besides what a free lock needs. encode.go writes it.
 
-local delay, quarantine, nodes, strict, slots, vouches, run, replid, known =
-  string.match(ARGV[2], '^(%d+) (%d+) (%d+) (%d) (%S*) (%d) (%S*) (%S*) (%S*)$')
+local delay, quarantine, nodes, strict, slots, asks_sentinels, vouches, run, replid, known =
+  string.match(ARGV[2], '^(%d+) (%d+) (%d+) (%d) (%S*) (%d) (%d) (%S*) (%S*) (%S*)$')
 
 return {
   rejoin_delay = delay + 0, -- µs
@@ -9,6 +9,7 @@ return {
   nodes = nodes + 0, -- how many it lists
   strict = strict == '1',
   slots = slots, -- its hash slots, if this node is one of a Cluster
+  asks_sentinels = asks_sentinels == '1',
   vouches = vouches == '1', -- false while it distrusts its own time of day
   confirmed_run = run,
   confirmed_replid = replid,

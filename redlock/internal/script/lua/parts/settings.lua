@@ -64,6 +64,15 @@ function settings.check()
   end
 end
 
+-- note_named_master leaves word that this master is in use by a client that goes by a majority of the
+-- Sentinels. A promoted replica then has the word too: see transport/lua/replicas.lua.
+local function note_named_master()
+  local replicas = call('HMGET', META, 'replicas')[1]
+  if replicas then
+    redis.pcall('HSET', META, 'named', replicas)
+  end
+end
+
 -- try_to_note remembers settings that fit, and otherwise returns the error.
 function settings.try_to_note()
   if settled() then
@@ -73,6 +82,9 @@ function settings.try_to_note()
   local misfit, other_lists = compare()
   if misfit then
     return misfit
+  end
+  if caller.asks_sentinels then
+    note_named_master()
   end
   local until_text = digits(node.now + caller.quarantine * 1000)
   local written = redis.pcall('HSET', META, 'lists', caller.nodes .. ':' .. until_text .. other_lists,
