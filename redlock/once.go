@@ -18,7 +18,8 @@ const maxKeep = 30 * 24 * time.Hour
 // The promise is at least once. A job that succeeded runs again only if:
 //   - its process died, or reached no node, between fn's effect and the record;
 //   - its lease was lost, or ran out while the record was on its way, and the next caller had the lock before the record arrived;
-//   - every node with the record lost it, or is silent for the node timeout or a third of the TTL;
+//   - every node with the record lost it, or is silent for the node timeout,
+//     or for a third of the TTL or of the rejoin delay;
 //   - keep has passed.
 //
 // Under an allkeys eviction policy with a memory limit nothing can keep a record, so there Once refuses.

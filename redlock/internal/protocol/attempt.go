@@ -97,7 +97,7 @@ func (c *Core) askForKey(t *attempt) {
 	spares := c.sparesFor(t)
 	r := c.voteRound(t, op, rule, proposedToken)
 	if t.Once {
-		c.bePatient(r, t.TTL/3)
+		c.bePatient(r, c.jobPatience(t))
 	}
 	r.spares = spares
 	t.phase = voting

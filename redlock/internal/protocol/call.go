@@ -103,10 +103,8 @@ func (c *Core) beginAcquiring(now Now, call *Call, leases int) bool {
 	}
 	call.acquiring = leases
 	c.acquiring += leases
-	for _, n := range c.nodes {
-		if !n.upkeep.IsSet() {
-			c.keepUp(n)
-		}
+	if !c.nodes[0].upkeep.IsSet() {
+		c.startUpkeep()
 	}
 	return true
 }

@@ -140,6 +140,7 @@ func (c *Core) finishClosing() {
 		}
 	}
 	c.timers.StopAll()
+	c.renewals.StopAll()
 	c.closing.ended = len(c.leases) == 0
 	c.out.Ended = c.closing.ended
 	call := c.closing.call

@@ -124,7 +124,7 @@ func (c *Core) handOut(m *composite, s *Lease) {
 	votes := s.part.votes
 	s.part, s.Start = nil, s.votedAt
 	s.NoRenewal, s.MaxHold, s.Attended = m.NoRenewal, m.MaxHold, m.Attended
-	if s.renew.IsSet() && s.awaitsSpares == nil {
+	if s.renew.IsSet() {
 		c.planRenewal(s, s.renew.Due())
 	}
 	m.call.Leases = append(m.call.Leases, s)

@@ -133,7 +133,8 @@ type Core struct {
 
 	nodes []*node
 	// expiries end leases, and come before all other timers, so that no backlog delays them.
-	expiries, timers timeline.Timers[alarm]
+	// renewals come last, and wait while the nodes' queues have no room for them.
+	expiries, timers, renewals timeline.Timers[alarm]
 
 	// calls are under way, and leases may have keys. Close ends them all.
 	calls  roll[*Call]
@@ -141,6 +142,8 @@ type Core struct {
 	// acquiring counts the leases that calls under way may end in.
 	acquiring int
 	lines     map[string]*line
+	// lastBusy is the key that a waiter was last refused, until a new line for it begins.
+	lastBusy string
 	// permitWaiters has the gate's holder that waits for a permit, by the name's stem.
 	permitWaiters map[string]*admission
 	// news are the composites whose parts have changed.

@@ -57,7 +57,7 @@ type Lease struct {
 	askedAt Time
 	// part is set while the lease belongs to a composite, whose caller does not have it yet.
 	part *heldPart
-	// awaitsSpares is the round that won it, until that has gone to its spares too.
+	// awaitsSpares is the round that won it, until that has gone to its spares too. Its timeout says when.
 	awaitsSpares *round
 	// renewal is the last automatic renewal, until it is decided.
 	renewal       *round
@@ -76,10 +76,15 @@ func (s *Lease) LapsesAt() Time { return s.lapsesAt }
 
 // lapseAt is a little early, since a timer fires a little late.
 func (c *Config) lapseAt(validUntil Time, ttl time.Duration) Time {
-	if !c.NoQuarantine {
-		ttl = min(ttl, c.RejoinDelay)
+	return validUntil.Add(-min(c.voteLife(ttl)/20, 5*time.Millisecond))
+}
+
+// voteLife is the longest that one vote keeps a lease valid.
+func (c *Config) voteLife(ttl time.Duration) time.Duration {
+	if c.NoQuarantine {
+		return ttl
 	}
-	return validUntil.Add(-min(ttl/20, 5*time.Millisecond))
+	return min(ttl, c.RejoinDelay)
 }
 
 const settleTime = 100 * time.Millisecond
@@ -93,12 +98,12 @@ func (c *Core) newLease(call *Call, s *Lease, r *round) {
 	}
 	c.leases.add(s)
 	c.takeVotes(s, r)
-	if s.ticket != 0 || s.value.denied != 0 {
-		c.settle(s) // a caller often gets in while the last holder's key is still on some nodes
-	}
-	if r.spares != 0 {
+	switch {
+	case r.spares != 0:
 		s.awaitsSpares = r
-		c.timers.Set(&s.renew, start.Add(min(s.span()/4, sparesAfter)), sparesDue{s})
+		c.timers.Set(&r.timeout, start.Add(min(s.span()/4, sparesAfter)), sparesDue{s})
+	case s.ticket != 0 || s.value.denied != 0:
+		c.settle(s) // a caller often gets in while the last holder's key is still on some nodes
 	}
 	c.emit(Event{Kind: EventAcquired, Call: call, Lease: s, Start: start, ValidUntil: s.ValidUntil}, r)
 }
@@ -113,7 +118,8 @@ func (c *Core) takeVotes(s *Lease, r *round) {
 		s.lapsesAt = c.lapseAt(until, s.TTL)
 		c.expiries.Set(&s.expiry, s.LapsesAt(), leaseExpires{s})
 	}
-	s.Trouble, s.awaitsSpares, r.lease = nil, nil, s
+	s.Trouble, r.lease = nil, s
+	c.forgoSpares(s)
 	for i := range r.ballots {
 		c.takeVote(s, r, i, &r.ballots[i])
 	}
@@ -184,9 +190,10 @@ func (c *Core) expired(s *Lease) {
 // another batch, so the lease is over before any of its keys is deleted.
 func (c *Core) end(s *Lease, state State) {
 	s.State, s.value.over = state, true
-	s.renewal, s.awaitsSpares = nil, nil
+	s.renewal = nil
+	c.forgoSpares(s)
 	c.expiries.Stop(&s.expiry)
-	c.timers.Stop(&s.renew)
+	c.renewals.Stop(&s.renew)
 	kind := EventLost
 	if !state.Lost() {
 		kind = EventReleased

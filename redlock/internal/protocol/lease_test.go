@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -154,4 +155,64 @@ func TestCloseFailsOnlyIfAHeldLockMissedAQuorum(t *testing.T) {
 		assert.Equal(t, left > 0, call.Failure != nil, "%d frozen", frozen)
 		assert.LessOrEqual(t, g.since(start), g.NodeTimeout)
 	}
+}
+
+// A queued renewal takes as much memory as its lease.
+func TestRenewalsThatTheNodesCannotTakeYetStayUnqueued(t *testing.T) {
+	g := newRig(t)
+	leases := make([]*Lease, 5*maxQueuedRenewals)
+	for i := range leases {
+		leases[i] = g.granted(g.start(strconv.Itoa(i), LeaseOptions{}))
+	}
+	g.sleep(time.Second)
+	g.slow(200 * ms)
+	longest := 0
+	for end := g.time.Add(20 * time.Second); g.step(end); {
+		longest = max(longest, g.nodes[0].queues.Len())
+	}
+	assert.Greater(t, longest, maxQueuedRenewals/2, "the nodes were meant to fall behind")
+	assert.Less(t, longest, 2*maxQueuedRenewals)
+	for _, s := range leases {
+		require.Equal(t, Holding, s.State)
+	}
+}
+
+func TestASlowNodeHoldsUpNoRenewalAndKeepsFew(t *testing.T) {
+	g := newRig(t)
+	leases := make([]*Lease, 8*maxQueuedRenewals)
+	for i := range leases {
+		leases[i] = g.granted(g.start(strconv.Itoa(i), LeaseOptions{}))
+	}
+	g.fleet[0].delay = 100 * ms
+	g.sleep(3500 * ms)
+	for _, s := range leases {
+		require.EqualValues(t, 1, s.wins)
+	}
+	assert.LessOrEqual(t, g.nodes[0].queues.Len(), 4*maxQueuedRenewals)
+}
+
+// The refusal is still on its way when the lease is handed over.
+func TestSpreadReachesANodeThatHasYetToAnswer(t *testing.T) {
+	g := newRig(t)
+	refuser := g.fleet[2]
+	refuser.answers[script.Acquire], refuser.delay = no, 5*ms
+	s := g.hold(LeaseOptions{TTL: time.Minute})
+	g.await(g.begin(g.Spread, s))
+	assert.Equal(t, "acquire renew", refuser.ops())
+}
+
+func TestCallsOfExtendCrowdOutNoRenewal(t *testing.T) {
+	g := newRig(t, patient)
+	quiet := g.hold(LeaseOptions{})
+	busy := g.granted(g.start("busy", LeaseOptions{}))
+	g.slow(10 * ms)
+	extends := make([]*Call, 2*maxQueuedRenewals)
+	for end := g.time.Add(11 * time.Second); g.time < end; g.sleep(10 * ms) {
+		for i, call := range extends {
+			if call == nil || !call.underWay() {
+				extends[i] = g.begin(g.Extend, busy)
+			}
+		}
+	}
+	assert.Equal(t, Holding, quiet.State)
 }

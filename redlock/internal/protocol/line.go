@@ -16,7 +16,7 @@ type place struct {
 	line       *line
 	prev, next *acquisition
 	// arrival becomes its ticket once it has to wait. Most locks are free, so the first attempt
-	// spares the nodes a ticket.
+	// spares the nodes a ticket, unless the last call had to wait for the same name.
 	arrival script.Ticket
 }
 
@@ -28,6 +28,9 @@ func (c *Core) joinLine(a *acquisition) {
 	if q == nil {
 		a.line = &line{head: a, tail: a}
 		c.lines[a.key] = a.line
+		if a.key == c.lastBusy {
+			a.ticket, c.lastBusy = a.arrival, ""
+		}
 		c.move(a, itsTurn)
 		return
 	}

@@ -21,7 +21,9 @@ type master struct {
 	// confirmedAt is when the question was asked that Confirmation answers, or 0 if that no longer counts.
 	confirmedAt Time
 	// askedAt is set while a question is out.
-	askedAt, lastAsked Time
+	askedAt Time
+	// askAgainAt is when the next is due.
+	askAgainAt Time
 	// missed is set while the node's replies come from some other server.
 	missed bool
 }
@@ -36,14 +38,14 @@ func (c *Core) hasMaster(n *node) bool {
 
 // confirmInTime asks again while the last confirmation still serves, so that no request waits.
 func (c *Core) confirmInTime(n *node) {
-	if c.now.Sub(n.master.lastAsked) > c.RejoinDelay/6 {
+	if c.now > n.master.askAgainAt {
 		c.confirm(n)
 	}
 }
 
 func (c *Core) confirm(n *node) {
 	if n.master.askedAt == 0 && !c.NoQuarantine {
-		n.master.askedAt, n.master.lastAsked = c.now, c.now
+		n.master.askedAt, n.master.askAgainAt = c.now, c.now.Add(c.RejoinDelay/6)
 		c.out.Confirm = append(c.out.Confirm, n.index)
 	}
 }
@@ -94,6 +96,17 @@ const (
 )
 
 func (c *Core) idleTime() time.Duration { return max(minIdle, min(c.RejoinDelay/6, maxIdle)) }
+
+// startUpkeep draws out the first pause at random. Lockers that start together, as after a
+// deployment, would otherwise all open their new connections at the same moments for ever.
+func (c *Core) startUpkeep() {
+	offset := c.below(min(c.idleTime(), c.RejoinDelay/6))
+	for _, n := range c.nodes {
+		c.keepUp(n)
+		c.timers.Set(&n.upkeep, n.upkeep.Due().Add(offset), upkeepDue{n})
+		n.master.askAgainAt = n.master.askAgainAt.Add(offset)
+	}
+}
 
 // keepUp runs for each node from a locker's first acquire until it closes. A quarantine runs
 // from first contact, so a node that may have come back is touched before it is needed.

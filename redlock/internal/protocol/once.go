@@ -15,9 +15,13 @@ import (
 // isJob reports a call of Once or of Every.
 func (o *LeaseOptions) isJob() bool { return o.Once || o.Period > 0 }
 
+// jobPatience is how long a job waits for a silent node, which may have the only record.
+// It waits twice, and its votes must outlast that.
+func (c *Core) jobPatience(t *attempt) time.Duration { return c.voteLife(t.TTL) / 3 }
+
 func (c *Core) findRound(t *attempt, rule tally.Rule) *round {
 	r := c.newRound(script.Request{Op: script.Find, Key: t.key}, rule)
-	c.bePatient(r, t.TTL/3)
+	c.bePatient(r, c.jobPatience(t))
 	if t.Period > 0 {
 		// A run's record lasts a period from its call, and stops the calls of the next half period.
 		r.doneAfter = t.call.Began.Add(t.Period / 2)

@@ -94,5 +94,5 @@ func TestAnIdleLockerTouchesItsNodes(t *testing.T) {
 	g := newRig(t)
 	g.release(g.hold(LeaseOptions{}))
 	g.sleep(time.Minute + time.Second)
-	assert.Len(t, g.fleet[0].all(script.Sweep), 13)
+	assert.Len(t, g.fleet[0].all(script.Sweep), 12, "one in each sixth of the rejoin delay, and the first pause is longer")
 }

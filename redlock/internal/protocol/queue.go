@@ -39,6 +39,8 @@ func (c *Core) pointless(n *node, r *round) bool {
 	switch {
 	case r.Op == script.Renew && r.verdict == tally.Undecided:
 		// It can save the lease for as long as there is one.
+	case r.Op == script.Renew && n.queues.LenOf(outbox.Renewals) > 4*maxQueuedRenewals:
+		return true // the others have decided it, and this node is far behind
 	case c.now > r.sendBy, c.closing != nil && r.value == nil && r.verdict != tally.Undecided && r.Op.NeedsMaster():
 		return true
 	case r.Op == script.BackOff:

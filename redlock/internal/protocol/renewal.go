@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/quorumlock/quorumlock/redlock/internal/protocol/outbox"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol/tally"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
 )
@@ -13,6 +14,22 @@ import (
 // the lease's End to its own start plus the TTL, less drift. But no vote is good for more than
 // the rejoin delay, so a lease may be valid for only part of that time. One that is not to be
 // extended then has its votes checked again: the same request, for the time up to End.
+
+// maxQueuedRenewals bounds the memory of a locker whose nodes fall behind. A queued renewal is as
+// large as its lease, and would get no further than one that waits as a timer.
+const maxQueuedRenewals = 2048
+
+// hasRoomToRenew reports a quorum of nodes whose queues can take another renewal. Each call
+// under way may be an Extend, and those must not use up the room.
+func (c *Core) hasRoomToRenew() bool {
+	withRoom := 0
+	for _, n := range c.nodes {
+		if n.queues.LenOf(outbox.Renewals) < maxQueuedRenewals+len(c.calls) {
+			withRoom++
+		}
+	}
+	return withRoom >= tally.Quorum(c.Nodes)
+}
 
 func (c *Core) pastMaxHold(s *Lease, at Time) bool {
 	return s.MaxHold > 0 && at.Sub(s.Start) >= s.MaxHold
@@ -25,10 +42,10 @@ func (s *Lease) span() time.Duration { return s.ValidUntil.Sub(s.votedAt) }
 
 func (c *Core) planRenewal(s *Lease, at Time) {
 	if !c.extendsAt(s, at) && s.ValidUntil >= s.End {
-		c.timers.Stop(&s.renew)
+		c.renewals.Stop(&s.renew)
 		return
 	}
-	c.timers.Set(&s.renew, at, renewalDue{s})
+	c.renewals.Set(&s.renew, at, renewalDue{s})
 }
 
 // renew starts an automatic renewal, and plans another in case this one hangs.

@@ -118,7 +118,14 @@ func (c *Core) takeSpares(s *Lease) {
 	s.awaitsSpares = nil
 	r.sendBy = c.now.Add(c.NodeTimeout)
 	c.askSpares(r)
-	c.planRenewal(s, s.votedAt.Add(s.span()/3))
+}
+
+// forgoSpares is for a lease that has ended, or whose renewal has gone to every node.
+func (c *Core) forgoSpares(s *Lease) {
+	if s.awaitsSpares != nil {
+		c.timers.Stop(&s.awaitsSpares.timeout)
+		s.awaitsSpares = nil
+	}
 }
 
 // Spread puts the key of a young lease on every node that answers in time, as a hand-over needs.
@@ -127,7 +134,7 @@ func (c *Core) Spread(now Now, call *Call, s *Lease) {
 	if !c.begin(now, call) {
 		return
 	}
-	if !c.holding(s) || s.value.mayBeOn() == c.everyNode() {
+	if !c.holding(s) || s.keepers == c.everyNode() {
 		c.finish(call, nil)
 		return
 	}

@@ -40,7 +40,7 @@ func (upkeepDue) isAlarm()      {}
 func (mayTake) isAlarm()        {}
 func (closeTimeout) isAlarm()   {}
 
-// maxFired bounds one Tick, so that a driver can take other events during a backlog.
+// maxFired bounds what one Tick does of each kind, so that a driver can take other events during a backlog.
 const maxFired = 256
 
 // Tick does what is due.
@@ -50,11 +50,16 @@ func (c *Core) Tick(now Now) {
 	}
 	for fired := 0; fired < maxFired && c.fireFirst(&c.timers); fired++ {
 	}
+	for fired := 0; fired < maxFired && c.hasRoomToRenew() && c.fireFirst(&c.renewals); fired++ {
+	}
 }
 
 // NextTick returns when [Core.Tick] has something to do, which may be now.
 func (c *Core) NextTick() (due Time, ok bool) {
 	due = min(c.expiries.Next(), c.timers.Next())
+	if c.renewals.Next() < due && c.hasRoomToRenew() {
+		due = c.renewals.Next()
+	}
 	return due, due != Never
 }
 

@@ -59,6 +59,9 @@ func (c *Core) wait(a *acquisition) state {
 	a.line.reason = a.failure
 	c.out.Listen = true
 	refused := a.last.verdict == tally.Refused
+	if refused {
+		c.lastBusy = a.key
+	}
 	hadNoTicket := a.ticket == 0
 	a.ticket = a.arrival
 	if a.missedTurn || hadNoTicket && refused {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"math/rand/v2"
 	"strconv"
 	"testing"
 	"time"
@@ -242,4 +243,35 @@ func TestAHandOverLeavesTheLine(t *testing.T) {
 	require.Len(t, releases, 1)
 	assert.Equal(t, g.ticket(), releases[0].Ticket)
 	assert.NotEqual(t, h.Value, releases[0].Value, "it deleted the key")
+}
+
+func TestACallAfterOneThatWaitedBringsItsTicketAtOnce(t *testing.T) {
+	g := newRig(t)
+	g.answer(script.Acquire, no)
+	waiter := g.start(key, LeaseOptions{})
+	g.sleep(10 * ms)
+	g.grant()
+	g.release(g.granted(waiter))
+
+	bringsTicket := func() bool {
+		g.release(g.granted(g.start(key, LeaseOptions{})))
+		attempts := g.fleet[0].all(script.Acquire)
+		return attempts[len(attempts)-1].Ticket != 0
+	}
+	assert.True(t, bringsTicket())
+	assert.False(t, bringsTicket(), "the name was free the last time")
+}
+
+func TestLockersThatStartTogetherKeepUpApart(t *testing.T) {
+	secondVisits := map[Time]bool{}
+	for seed := range byte(5) {
+		g := newRig(t)
+		g.entropy = rand.NewChaCha8([32]byte{seed})
+		g.release(g.hold(LeaseOptions{}))
+		g.sleep(g.RejoinDelay / 3)
+		visits := g.fleet[0].all(script.Sweep)
+		require.Len(t, visits, 2)
+		secondVisits[visits[1].at] = true
+	}
+	assert.Len(t, secondVisits, 5)
 }

@@ -71,7 +71,7 @@ func (w *world) checkLooked(j *job) {
 		return
 	}
 	alone := max(j.aloneAt, j.majorityAt(w.majority()))
-	patience := min(j.TTL.duration()/3, w.config.NodeTimeout)
+	patience := min(j.TTL.duration()/3, j.locker.client.config.RejoinDelay/3, w.config.NodeTimeout)
 	for _, n := range w.nodes {
 		if j.locker.lookedAt[n.index][j.Name] < alone && w.now < alone+patience-w.config.Drift(patience) {
 			w.violate(RunOnce, "%s runs its job without asking node %d for a record since %s", j, n.index, millis(alone))

@@ -54,6 +54,9 @@ func (q *Queues[T]) Len() (total int) {
 	return total
 }
 
+// LenOf counts the requests in one lane.
+func (q *Queues[T]) LenOf(lane Lane) int { return len(q.lanes[lane]) }
+
 // Add puts a request at the end of its lane.
 func (q *Queues[T]) Add(lane Lane, request T) { q.lanes[lane] = append(q.lanes[lane], request) }
 
