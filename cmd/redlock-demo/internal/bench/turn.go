@@ -92,7 +92,7 @@ func (e *entrant) fail(err error) {
 }
 
 // lockers opens n separate clients. Each of so many goroutines has used each, which fills
-// connection pools and script caches.
+// connection pools and script caches. Hundreds that connected at once would run out of file descriptors.
 func (t *turn) lockers(n, goroutines int) (all []lock.Client) {
 	for range n {
 		// The wait outlasts any turn: every contender waits in its own way until it has the lock.
@@ -100,8 +100,8 @@ func (t *turn) lockers(n, goroutines int) (all []lock.Client) {
 		t.must(err)
 		t.used, all = true, append(all, c)
 		_ = t.opened.Add(c.Close) // the turn is not over
+		t.run(0, &crew{lockers: []lock.Client{c}, goroutines: goroutines, least: 2 * goroutines})
 	}
-	t.run(0, &crew{lockers: all, goroutines: goroutines, least: 2 * n * goroutines})
 	return all
 }
 
