@@ -34,7 +34,9 @@ type ownFleet struct{ *servers.Fleet }
 
 func (f ownFleet) Addrs() []string { return servers.Addrs(f.Masters) }
 
-func (f ownFleet) KillLeader(ctx context.Context) (int, error) { return 1, f.Masters[1].Kill(ctx) }
+func (f ownFleet) KillLeader(ctx context.Context) (int, error) {
+	return 1, f.Masters[1].Do(ctx, servers.Kill)
+}
 
 func TestALockCanBringItsOwnServers(t *testing.T) {
 	t.Parallel()

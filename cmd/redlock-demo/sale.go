@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
+	"github.com/quorumlock/quorumlock/failover/report"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
 )
@@ -112,7 +113,7 @@ func (f *saleFlags) run(cmd *cobra.Command) (err error) {
 	for i, guard := range guards {
 		f.Guard = guard
 		if len(guards) > 1 {
-			showProgress(cmd, "[%d/%d] %s", i+1, len(guards), sale.Title(guard))
+			showProgress(cmd, "[%d/%d] %s", i+1, len(guards), report.Title(guard))
 		}
 		result, err := sale.Run(cmd.Context(), f.Config)
 		switch {
@@ -121,7 +122,7 @@ func (f *saleFlags) run(cmd *cobra.Command) (err error) {
 		case len(guards) > 1 && (servers.IsUnavailable(err) || errors.Is(err, sale.ErrNeedsMySQL)):
 			summary.Skip(guard, err) // some guards need nothing, so there is always a result
 		default:
-			return fmt.Errorf("%s: %w", sale.Title(guard), err)
+			return fmt.Errorf("%s: %w", report.Title(guard), err)
 		}
 	}
 	clearProgress(cmd)
@@ -131,7 +132,7 @@ func (f *saleFlags) run(cmd *cobra.Command) (err error) {
 func (f *saleFlags) runServe(cmd *cobra.Command) error {
 	result, err := sale.Serve(cmd.Context(), f.Config, f.port, func(url string) {
 		fmt.Fprintf(unlessJSON(cmd, f.json, cmd.ErrOrStderr()), "The shop is open, with a stock of %d under the guard %s. Try:\n\n"+
-			"  ab -n 100 -c 100 '%s'\n\nPress Ctrl-C for the tally.\n\n", f.Stock, sale.Title(f.Guard), url)
+			"  ab -n 100 -c 100 '%s'\n\nPress Ctrl-C for the tally.\n\n", f.Stock, report.Title(f.Guard), url)
 	})
 	if err == nil {
 		err = f.print(cmd, sale.Summary{Fault: f.Fault, Results: []sale.Result{result}})

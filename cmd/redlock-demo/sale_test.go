@@ -20,7 +20,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 func TestSalePrintsOneTable(t *testing.T) {

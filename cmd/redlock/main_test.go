@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"flag"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -25,8 +24,8 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // patience only ever ends a wait that has gone wrong.
@@ -35,14 +34,9 @@ const patience = time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "redlock-test")
-	if err != nil {
+	var err error
+	if binary, err = testfleet.Build(".", "redlock"); err != nil {
 		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "redlock")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, out))
 	}
 	stopIgnoring(syscall.SIGHUP, syscall.SIGINT)
 	// The parallel tests mostly wait for a lease to end, so more of them fit at once than there are cores.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // runsOnce reports whether the job ran.
@@ -32,7 +32,7 @@ func TestStatusShowsWaitersAndADoneJobThatForgetReopens(t *testing.T) {
 	waiter.finish().requireExit(t, 0)
 
 	require.True(t, u.runsOnce("job"))
-	assert.Regexp(t, `^job: free; the job is done, and is skipped for (59m|1h)`, u.run("status", "job").stdout.String())
+	assert.Regexp(t, `^job: free; the job is done, and its record lasts (59m|1h)`, u.run("status", "job").stdout.String())
 	assert.InDelta(t, 3600_000, u.run("status", "--json", "job").object(t)["done_left_ms"], float64(patience.Milliseconds()))
 	require.False(t, u.runsOnce("job"))
 	assert.Empty(t, u.run("forget", "job").requireExit(t, 0).output())

@@ -133,7 +133,7 @@ func (r statusReport) text() string {
 		summary += fmt.Sprintf(", %d waiting", r.Waiters)
 	}
 	if r.DoneLeft != 0 {
-		summary += "; the job is done, and is skipped for " + r.doneFor()
+		summary += "; the job is done, and its record lasts " + r.doneFor()
 	}
 	rows := [][]string{{"NODE", "STATE", "OWNER", "DETAIL"}}
 	for _, n := range r.Nodes {

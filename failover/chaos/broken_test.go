@@ -13,7 +13,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/check"
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // A fake is a client that leaves each attempt to a function. n is 0 for a plain lock.

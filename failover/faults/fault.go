@@ -114,10 +114,11 @@ func (f Fault) begin(ctx context.Context) (Heal, error) {
 		return nothingToHeal, nil
 	case OldMaster:
 		// The master will wake up to its clients' requests before it hears that it was replaced.
-		if err := f.Servers[0].Pause(ctx); err != nil {
+		wake, err := Inject(ctx, Fault{Kind: Freeze, Servers: f.Servers[:1]})
+		if err != nil {
 			return nil, err
 		}
-		return f.Servers[0].Resume, f.Servers[1].TakeOver(ctx)
+		return wake, f.Servers[1].TakeOver(ctx)
 	case Reshard:
 		return beginReshard(ctx, f.Slot, f.Servers[0])
 	case ProcessPause:

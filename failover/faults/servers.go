@@ -21,13 +21,13 @@ type step func(*servers.Server, context.Context) error
 func (f Fault) serverSteps() (harm, undo step) {
 	switch f.Kind {
 	case Kill:
-		return (*servers.Server).Kill, act(servers.Empty)
+		return act(servers.Kill), act(servers.Empty)
 	case Restart:
 		return act(servers.Empty), nil
 	case StaleRestart:
 		return (*servers.Server).Snapshot, act(servers.FromSnapshot)
 	case Freeze:
-		return (*servers.Server).Pause, (*servers.Server).Resume
+		return act(servers.Pause), act(servers.Resume)
 	case Flush:
 		return func(s *servers.Server, ctx context.Context) error { return s.Client().FlushAll(ctx).Err() }, nil
 	case Evict:

@@ -12,6 +12,9 @@ import (
 // Width is the number of columns that text output stays within.
 const Width = 80
 
+// Title is what text calls a lock or a guard of that name. Flags and JSON say redlock.
+func Title(name string) string { return strings.Replace(name, "redlock", "quorumlock", 1) }
+
 // Palette colours text for a terminal. The zero value leaves text as it is.
 // Pad text before colouring it: escape sequences count as width to fmt.
 type Palette struct{ Colour bool }

@@ -38,11 +38,11 @@ type Action int
 // The actions. The last two are restarts on the same address, and say what the server then
 // remembers. It comes back as a master, or in a Cluster with its old ID, slots and master.
 const (
-	Kill Action = iota
-	Pause
-	Resume
-	Empty        // nothing; its snapshot is deleted
-	FromSnapshot // its last snapshot, or nothing if it has none
+	Kill         Action = iota // SIGKILL; it does nothing to a dead server
+	Pause                      // connections open, and nothing answers
+	Resume                     // it does nothing to a running server
+	Empty                      // nothing; its snapshot is deleted
+	FromSnapshot               // its last snapshot, or nothing if it has none
 )
 
 // The files in a server's folder.

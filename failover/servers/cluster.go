@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
@@ -79,11 +77,6 @@ func (c *Cluster) form(ctx context.Context, shards int) error {
 		}
 	}
 	return nil
-}
-
-// Options returns go-redis's default options for a client of the Cluster.
-func (c *Cluster) Options() *redis.ClusterOptions {
-	return &redis.ClusterOptions{Addrs: Addrs(c.Members), Password: c.Members[0].Client().Options().Password}
 }
 
 // ClusterURL returns the address for redlock.Open of the Cluster with these members.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 func TestClusterKeepsAKeyThroughAMoveAndAFailoverAndLosesOneThatLags(t *testing.T) {
@@ -36,7 +36,7 @@ func TestClusterKeepsAKeyThroughAMoveAndAFailoverAndLosesOneThatLags(t *testing.
 
 	require.NoError(t, second.HoldReplication(ctx))
 	require.NoError(t, c.Client().Set(ctx, "{a}lost", "yes", 0).Err())
-	require.NoError(t, third.Kill(ctx))
+	require.NoError(t, third.Do(ctx, servers.Kill))
 	assert.Same(t, second, c.Master(slot))
 	require.NoError(t, second.ResumeReplication(ctx))
 	require.NoError(t, third.Do(ctx, servers.Empty))

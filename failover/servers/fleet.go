@@ -128,9 +128,8 @@ func (f *Fleet) Route(targets []string, markers ...string) (links []*link.Link, 
 			return nil, nil, err
 		}
 		links = append(links, l)
-		addrs = append(addrs, l.Addr())
 	}
-	return links, addrs, nil
+	return links, Addrs(links), nil
 }
 
 // HasKeys reports whether any master is seen to store something.

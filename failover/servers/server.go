@@ -24,8 +24,8 @@ type Server struct {
 	stopped atomic.Bool // killed or paused, so there is no use in asking it
 }
 
-// Addrs returns the servers' addresses.
-func Addrs(servers []*Server) (addrs []string) {
+// Addrs returns the addresses of servers, or of links to them.
+func Addrs[S interface{ Addr() string }](servers []S) (addrs []string) {
 	for _, s := range servers {
 		addrs = append(addrs, s.Addr())
 	}
@@ -34,15 +34,6 @@ func Addrs(servers []*Server) (addrs []string) {
 
 // Client is for setting up and looking on. The fleet closes it.
 func (s *Server) Client() *redis.Client { return s.client }
-
-// Kill sends SIGKILL and waits for the end. It does nothing to a dead server.
-func (s *Server) Kill(ctx context.Context) error { return s.Do(ctx, Kill) }
-
-// Pause freezes the server: connections open, and nothing answers.
-func (s *Server) Pause(ctx context.Context) error { return s.Do(ctx, Pause) }
-
-// Resume undoes Pause. It does nothing to a running server.
-func (s *Server) Resume(ctx context.Context) error { return s.Do(ctx, Resume) }
 
 // Do is Host.Do, and keeps track of whether the server runs.
 func (s *Server) Do(ctx context.Context, action Action) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
-	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet/testlock"
 )
 
 var (
@@ -55,7 +55,7 @@ func play(t *testing.T, label string, stories map[string]story, first, second ve
 }
 
 func TestReleasesBesideThisTree(t *testing.T) {
-	current := version{path: build(t, "testdata/driver"), needsInit: true}
+	current := version{path: build(t, "testdata/driver", "current"), needsInit: true}
 	previous := buildRelease(t, previousCommit)
 	for _, stories := range []map[string]story{storedStories, rolloutStories} {
 		play(t, "previous release first", stories, previous, current)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 const (
@@ -39,10 +39,10 @@ func run(t *testing.T, dir, name string, args ...string) {
 	require.NoError(t, err, "%s: %s", cmd, out)
 }
 
-func build(t *testing.T, dir string) (path string) {
-	binary := filepath.Join(t.TempDir(), "driver.exe")
-	run(t, dir, "go", "build", "-buildvcs=false", "-o", binary, ".")
-	return binary
+func build(t *testing.T, dir, name string) (path string) {
+	path, err := testfleet.Build(dir, name+".exe")
+	require.NoError(t, err)
+	return path
 }
 
 // buildRelease leaves out the given files of the driver.
@@ -50,7 +50,12 @@ func buildRelease(t *testing.T, commit string, without ...string) version {
 	if err := exec.Command("git", "-C", root, "cat-file", "-e", commit+"^{commit}").Run(); err != nil {
 		t.Skipf("the git history with commit %s is not available (%v): use a full clone", commit, err)
 	}
-	tree := t.TempDir()
+	kept, err := testfleet.KeptDir()
+	require.NoError(t, err)
+	tree := filepath.Join(kept, commit)    // the build cache knows a package by its path
+	require.NoError(t, os.RemoveAll(tree)) // a run that was killed has left it
+	require.NoError(t, os.MkdirAll(tree, 0o755))
+	defer os.RemoveAll(tree)
 	run(t, root, "git", "archive", "-o", filepath.Join(tree, "release.tar"), commit, "go.mod", "go.sum", "redlock")
 	run(t, tree, "tar", "-xf", "release.tar")
 	driver := filepath.Join(tree, "driver")
@@ -58,7 +63,7 @@ func buildRelease(t *testing.T, commit string, without ...string) version {
 	for _, file := range without {
 		require.NoError(t, os.Remove(filepath.Join(driver, file)))
 	}
-	return version{path: build(t, driver)}
+	return version{path: build(t, driver, commit)}
 }
 
 // request and reply mirror the driver's.

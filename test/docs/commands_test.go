@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover"
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/locks/peers"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // A claim is the comment after a quoted command. These are all that there are:
@@ -34,9 +34,8 @@ import (
 var checkedPages = []string{englishReadme, chineseReadme, englishGuide, chineseGuide, "docs/guarantees.md"}
 
 func TestQuotedCommandsAreValidAndTheirClaimsExpected(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), program)
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, root+"/cmd/"+program).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	binary, err := testfleet.Build(root+"/cmd/"+program, program)
+	require.NoError(t, err)
 	parsed := map[string]bool{}
 	for _, path := range checkedPages {
 		for _, q := range readPage(t, path).demoQuotes() {

@@ -15,7 +15,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/servers/backends"
 	"github.com/quorumlock/quorumlock/failover/servers/container"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 const (

@@ -16,24 +16,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
-var binDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "recipes"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(binDir)
-	m.Run()
-}
-
-var buildCommand = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-buildvcs=false", "-o", binDir, "../../cmd/redlock").CombinedOutput()
-})
+var buildCommand = sync.OnceValues(func() (string, error) { return testfleet.Build("../../cmd/redlock", "redlock") })
 
 // need skips the test unless the probe, a command line, succeeds.
 func need(t *testing.T, packages string, probe ...string) {
@@ -50,12 +37,12 @@ type program struct {
 }
 
 func startProgram(t *testing.T, fleet *testfleet.Fleet, argv ...string) program {
-	out, err := buildCommand()
-	require.NoError(t, err, "%s", out)
+	binary, err := buildCommand()
+	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), "PATH="+binDir+string(filepath.ListSeparator)+os.Getenv("PATH"),
+	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+string(filepath.ListSeparator)+os.Getenv("PATH"),
 		"REDLOCK_NODES="+strings.Join(fleet.Addrs, ","), "REDLOCK_NODE_TIMEOUT=10s")
 	cmd.Stderr, cmd.WaitDelay = t.Output(), time.Second
 	stdin, err := cmd.StdinPipe()

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
-	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
 	"github.com/quorumlock/quorumlock/redlock/redlocktest"
+	"github.com/quorumlock/quorumlock/test/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet/testlock"
 )
 
 // hosts returns a fleet and three lockers on it that share nothing else.

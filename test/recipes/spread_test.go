@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
-	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet/testlock"
 )
 
 func TestSpreadUsesEveryMasterAndStillExcludes(t *testing.T) {

@@ -24,10 +24,10 @@ sleep 0.3; trap - TERM; kill $$
 
 // installUnit returns the path and the text of worker.service, with programs that exist.
 func installUnit(t *testing.T) (path, unit string) {
-	out, err := buildCommand()
-	require.NoError(t, err, "%s", out)
+	binary, err := buildCommand()
+	require.NoError(t, err)
 	dir := t.TempDir()
-	require.NoError(t, os.Symlink(filepath.Join(binDir, "redlock"), filepath.Join(dir, "redlock")))
+	require.NoError(t, os.Symlink(binary, filepath.Join(dir, "redlock")))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "order-worker"), []byte(orderWorker), 0o700))
 	text, err := os.ReadFile("worker.service")
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
 
@@ -66,12 +67,7 @@ func (c *cluster) launch(ctx context.Context) error {
 	return nil
 }
 
-func (c *cluster) Addrs() (addrs []string) {
-	for _, m := range c.members {
-		addrs = append(addrs, m.Addr())
-	}
-	return addrs
-}
+func (c *cluster) Addrs() []string { return servers.Addrs(c.members) }
 
 // KillLeader asks every member, since a deposed leader claims the title for a while.
 func (c *cluster) KillLeader(ctx context.Context) (int, error) {

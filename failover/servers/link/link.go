@@ -104,20 +104,15 @@ func (l *Link) Heal() {
 	l.Deliver()
 }
 
-// Held returns how many bytes are inside the link now, held or delayed. Wait on
+// Held returns how many bytes of Requests or of Replies are inside the link now, held or delayed. Wait on
 // it to know that a request has been caught, or has been delivered.
-func (l *Link) Held(dir Direction) int64 { return sum(&l.held, dir) }
+func (l *Link) Held(dir Direction) int64 { return l.held[dir].Load() }
 
 // Holding reports whether a hold has caught any bytes. Held also counts those that are only passing through.
 func (l *Link) Holding() bool { return l.holding.Load() > 0 }
 
-// Lost returns how many bytes Effect.Lose has discarded since the link started.
-func (l *Link) Lost(dir Direction) int64 { return sum(&l.lost, dir) }
-
-// sum relies on the count at index 0, which is no direction, staying 0.
-func sum(bytes *[Both]atomic.Int64, dir Direction) int64 {
-	return bytes[dir&Requests].Load() + bytes[dir&Replies].Load()
-}
+// Lost returns how many bytes of one direction Effect.Lose has discarded since the link started.
+func (l *Link) Lost(dir Direction) int64 { return l.lost[dir].Load() }
 
 // Close cuts every connection and frees the port. It is safe twice.
 func (l *Link) Close() {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // privateTemp points TMPDIR at an empty folder, and lists that folder on request.

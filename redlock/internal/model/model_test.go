@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock/internal/model"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // The real server's clock stands still between steps, so the two must agree exactly: in every

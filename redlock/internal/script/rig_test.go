@@ -12,9 +12,9 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock/internal/protocol"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock/internal/script"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 const (
@@ -164,7 +164,7 @@ func TestAnOldConnectionConfirmsOnlyAServerThatNeverReplicated(t *testing.T) {
 	requireConfirms(t, n, f.Servers[0])
 
 	limit("100")
-	require.NoError(t, replicaOf(t, f).Kill(t.Context()))
+	require.NoError(t, replicaOf(t, f).Do(t.Context(), servers.Kill))
 	limit("1")
 	assert.False(t, requireFailure(t, n, ".").Incurable)
 }
@@ -220,12 +220,12 @@ func firstSentinelURL(g *servers.Sentinels) string {
 func TestSentinelsConfirmWithoutADeadMinorityOrReplica(t *testing.T) {
 	t.Parallel()
 	f, replica, group := startGroup(t)
-	require.NoError(t, replica.Kill(t.Context()))
-	require.NoError(t, group.Servers[2].Pause(t.Context()))
+	require.NoError(t, replica.Do(t.Context(), servers.Kill))
+	require.NoError(t, group.Servers[2].Do(t.Context(), servers.Pause))
 	n := nodeAt(t, firstSentinelURL(group))
 	requireQuick(t, func() { requireConfirms(t, n, f.Servers[0]) })
 
-	require.NoError(t, group.Servers[1].Kill(t.Context()))
+	require.NoError(t, group.Servers[1].Do(t.Context(), servers.Kill))
 	assert.False(t, requireFailure(t, n, "0 of the master's 1 replicas.*majority of the Sentinels").Incurable)
 }
 
@@ -237,7 +237,7 @@ func TestReplicasConfirmWhileTheSentinelsAreDown(t *testing.T) {
 		requireConfirms(t, n, f.Servers[0])
 	}
 	for _, s := range group.Servers {
-		require.NoError(t, s.Kill(t.Context()))
+		require.NoError(t, s.Do(t.Context(), servers.Kill))
 	}
 	require.NoError(t, f.Servers[0].Client().ConfigSet(t.Context(), "maxmemory", "1").Err())
 	for _, n := range nodes {
@@ -277,7 +277,7 @@ func TestAMajorityOfSentinelsMovesTheClient(t *testing.T) {
 
 	// A promoted master that a majority has named goes on without them.
 	for _, s := range group.Servers {
-		require.NoError(t, s.Kill(t.Context()))
+		require.NoError(t, s.Do(t.Context(), servers.Kill))
 	}
 	requireConfirms(t, n, replica)
 }
@@ -288,7 +288,7 @@ func TestAPromotedMasterNeedsAMajorityOfSentinels(t *testing.T) {
 	t.Parallel()
 	_, replica, group := startGroup(t)
 	for _, s := range group.Servers[1:] {
-		require.NoError(t, s.Pause(t.Context()))
+		require.NoError(t, s.Do(t.Context(), servers.Pause))
 	}
 	host, port, _ := net.SplitHostPort(replica.Addr())
 	leader := group.Servers[0]
@@ -310,9 +310,9 @@ func TestASentinelThatKnowsNoOtherIsNoMajority(t *testing.T) {
 	f, replica, group := startGroup(t)
 	n := nodeAt(t, firstSentinelURL(group))
 	requireConfirms(t, n, f.Servers[0])
-	require.NoError(t, replica.Kill(t.Context()))
+	require.NoError(t, replica.Do(t.Context(), servers.Kill))
 	for _, s := range group.Servers[1:] {
-		require.NoError(t, s.Kill(t.Context()))
+		require.NoError(t, s.Do(t.Context(), servers.Kill))
 	}
 	first := group.Servers[0].Client()
 	require.Eventually(t, func() bool {
@@ -354,7 +354,7 @@ func TestAClusterClientOnSentinelsIsConfirmedByReplicas(t *testing.T) {
 	f, replica, group := startGroup(t)
 	n := nodeOn(t, redis.NewFailoverClusterClient(group.Options()))
 	requireConfirms(t, n, f.Servers[0])
-	require.NoError(t, replica.Kill(t.Context()))
+	require.NoError(t, replica.Do(t.Context(), servers.Kill))
 	requireFailure(t, n, "may have been replaced")
 }
 
@@ -365,7 +365,7 @@ func TestAMinorityOfSentinelsMovesNoClientOffItsMaster(t *testing.T) {
 	n := nodeAt(t, firstSentinelURL(group))
 	requireConfirms(t, n, f.Servers[0])
 	for _, s := range group.Servers[1:] {
-		require.NoError(t, s.Kill(t.Context()))
+		require.NoError(t, s.Do(t.Context(), servers.Kill))
 	}
 	host, port, _ := net.SplitHostPort(replica.Addr())
 	stray := group.Servers[0].Client()
@@ -387,7 +387,7 @@ func TestHiddenSentinelsConfirmAPromotedMasterOnceTheOldOneFollowsIt(t *testing.
 	for _, s := range group.Servers {
 		require.NoError(t, s.Client().Do(t.Context(), "SENTINEL", "SET", group.MasterName, "down-after-milliseconds", 1000).Err())
 	}
-	require.NoError(t, old.Kill(t.Context()))
+	require.NoError(t, old.Do(t.Context(), servers.Kill))
 	require.NoError(t, group.AwaitMaster(t.Context(), replica))
 	n = nodeOn(t, redis.NewFailoverClient(group.Options()))
 	assert.False(t, requireFailure(t, n, "may still use the master that it replaced").Incurable)

@@ -16,8 +16,8 @@ import (
 	"github.com/quorumlock/quorumlock/failover/lock"
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/report"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/test/docs/whiteboard"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 type client struct {

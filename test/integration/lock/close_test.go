@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quorumlock/quorumlock/failover/servers/link"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // Close ends waits and leases, deletes the keys before it returns, and leaves the caller's clients open.

@@ -72,7 +72,7 @@ func TestClusterMasterDiesUnderAHeldLock(t *testing.T) {
 	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
 
 	s.outage.Store(true) // with cluster-require-full-coverage, every master refuses during the election
-	require.NoError(t, c.redis.Master(middleSlot).Kill(c.ctx))
+	require.NoError(t, c.redis.Master(middleSlot).Do(c.ctx, servers.Kill))
 	var longest time.Duration
 	for i, promoted := 0, false; !promoted; i++ {
 		promoted = strings.Contains(replica.Client().Info(c.ctx, "replication").Val(), "role:master")
@@ -169,7 +169,7 @@ func TestClusterWithoutFullCoverageOutlivesAShard(t *testing.T) {
 	c.configure("cluster-require-full-coverage", "no")
 	s := newStandoff(c)
 	c.configure("cluster-node-timeout", fmt.Sprint(servers.NodeTimeout.Milliseconds()))
-	require.NoError(t, c.redis.Master(lastSlot).Kill(c.ctx))
+	require.NoError(t, c.redis.Master(lastSlot).Do(c.ctx, servers.Kill))
 	await(t, "the others have given it up", func() bool {
 		return strings.Contains(c.admin(0).ClusterNodes(c.ctx).Val(), "master,fail ")
 	})

@@ -14,9 +14,9 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/servers"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
-	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet/testlock"
 )
 
 // The slots that vote by default.
@@ -54,7 +54,7 @@ func (c *cluster) locker(opts ...redlock.Option) *locker {
 
 // lockerWith has a client whose options differ from the defaults.
 func (c *cluster) lockerWith(edit func(*redis.ClusterOptions), opts ...redlock.Option) *locker {
-	options := c.redis.Cluster.Options()
+	options := c.redis.Options()
 	edit(options)
 	client := redis.NewClusterClient(options)
 	c.t.Cleanup(func() { client.Close() })
@@ -185,7 +185,7 @@ func TestClusterVotesOnOneMasterCountOnce(t *testing.T) {
 	assert.False(t, finding(t, health, c.label(firstSlot), "same server as .* slot 8192.* -> move slot 2730").Unsafe)
 	require.NoError(t, l.Do(c.ctx, "on two masters", nothing, longTTL))
 
-	require.NoError(t, c.redis.Master(lastSlot).Kill(c.ctx))
+	require.NoError(t, c.redis.Master(lastSlot).Do(c.ctx, servers.Kill))
 	requireNoQuorum(t, l.refusal("in quarantine", longTTL))
 	await(t, "neither vote is in quarantine", func() bool {
 		err := l.refusal("job", shortTTL)

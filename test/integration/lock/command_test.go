@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // command is the path of the redlock binary.
@@ -34,8 +36,8 @@ func requireExit(t *testing.T, want int, cmd *exec.Cmd) (output string) {
 // What the library learns about a fleet reaches the users of the command.
 func TestCommand(t *testing.T) {
 	t.Parallel()
-	binary := filepath.Join(t.TempDir(), "redlock")
-	requireExit(t, 0, exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../../cmd/redlock"))
+	binary, err := testfleet.Build("../../../cmd/redlock", "redlock")
+	require.NoError(t, err)
 	for name, test := range map[string]func(command, *testing.T){
 		"jobs do not overlap after a refused renewal": command.jobsDoNotOverlap,
 		"a short wait gets a free lock":               command.shortWait,

@@ -13,8 +13,8 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // A held lock is ErrHeld, and the error lists the nodes in order.

@@ -10,10 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/link"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
-	"github.com/quorumlock/quorumlock/failover/testfleet/testlock"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet/testlock"
 )
 
 // fleet adds ways to look at the servers behind the library's back.
@@ -117,7 +118,7 @@ func (f *fleet) awaitCaught(nodes ...int) {
 // heal ends pauses and link faults, so that closing a locker need not wait for them.
 func (f *fleet) heal() {
 	for _, s := range f.Servers {
-		_ = s.Resume(context.Background()) // it fails only for a dead server
+		_ = s.Do(context.Background(), servers.Resume) // it fails only for a dead server
 	}
 	for _, l := range f.Links {
 		l.Heal()

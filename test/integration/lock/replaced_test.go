@@ -149,11 +149,11 @@ func TestAMasterThatWasFrozenAndReplacedGrantsNothing(t *testing.T) {
 		late := r.found(redlock.WithNodeTimeout(nodeTimeout)) // its connections outlast the freeze
 		require.NoError(t, r.take(late, "first").Release(r.ctx))
 		r.isolate()
-		require.NoError(t, r.master.Pause(r.ctx))
+		require.NoError(t, r.master.Do(r.ctx, servers.Pause))
 		r.replace()
 		holder := r.take(r.newSide(), "job")
 
-		require.NoError(t, r.master.Resume(r.ctx))
+		require.NoError(t, r.master.Do(r.ctx, servers.Resume))
 		require.Never(t, func() bool {
 			_, err := late.TryAcquire(r.ctx, "job", replacedTTL)
 			return err == nil
@@ -177,7 +177,7 @@ func TestADeadReplicaStopsNothing(t *testing.T) {
 			t.Parallel()
 			r := setUp(t)
 			lease := r.take(r.found(), "job")
-			require.NoError(t, r.replica.Kill(r.ctx))
+			require.NoError(t, r.replica.Do(r.ctx, servers.Kill))
 			outlasted := time.Now().Add(2 * replacedDelay)
 			await(t, "the lease has ended or outlasts the last confirmation with a replica", func() bool {
 				return lease.Context().Err() != nil || lease.ValidUntil().After(outlasted)
@@ -193,7 +193,7 @@ func TestHiddenSentinelsNeedEveryReplica(t *testing.T) {
 	t.Parallel()
 	r := sentinelSetUp(t, true)
 	r.found()
-	require.NoError(t, r.replica.Kill(r.ctx))
+	require.NoError(t, r.replica.Do(r.ctx, servers.Kill))
 	await(t, "the error points to the Sentinel URL", func() bool {
 		_, err := r.oldSide().TryAcquire(r.ctx, "job")
 		requireNoQuorum(t, err)

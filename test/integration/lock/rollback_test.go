@@ -84,7 +84,7 @@ func TestBackupWhoseBacklogIsFreedStartsNoQuarantine(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, 1)
-			require.NoError(t, f.replicaOf(0).Kill(f.ctx)) // a full sync, as redis-cli --rdb asks for
+			require.NoError(t, f.replicaOf(0).Do(f.ctx, servers.Kill)) // a full sync, as redis-cli --rdb asks for
 			f.freeBacklog()
 
 			_, err := f.locker().TryAcquire(f.ctx, "job")

@@ -122,7 +122,7 @@ func TestDeadReplicaStopsNothing(t *testing.T) {
 	replica := f.replicaOf(0)
 	l := f.locker(briefDelay)
 	lease := l.take("job", shortTTL)
-	require.NoError(t, replica.Kill(f.ctx))
+	require.NoError(t, replica.Do(f.ctx, servers.Kill))
 
 	killed := time.Now()
 	for l.awaitNext("job", redlock.EventRenewed).Start.Before(killed.Add(short)) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/faults"
 	"github.com/quorumlock/quorumlock/failover/lock"
+	"github.com/quorumlock/quorumlock/failover/report"
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/failover/servers/proc"
 )
@@ -162,7 +163,7 @@ func (r *runner) workload(ctx context.Context, w workload) (err error) {
 			// Each round starts one further on, so that nobody always follows the same contender.
 			e := entrants[(round+i)%len(entrants)]
 			r.done++
-			r.Progress(r.done, r.total, w.name, title(e.Name))
+			r.Progress(r.done, r.total, w.name, report.Title(e.Name))
 			if err := e.takeTurn(ctx, w.measure); err != nil {
 				return fmt.Errorf("%s: %w (first error: %s)", e.Name, err, cmp.Or(e.result.FirstError, "none"))
 			}

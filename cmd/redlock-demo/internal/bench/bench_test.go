@@ -20,7 +20,7 @@ import (
 	"github.com/quorumlock/quorumlock/failover/locks"
 	"github.com/quorumlock/quorumlock/failover/locks/peers"
 	"github.com/quorumlock/quorumlock/failover/report"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // memoryLock is a lock in this process, and its own deployment. A broken one excludes only the

@@ -46,18 +46,18 @@ func (w WorkloadResult) write(b *strings.Builder, p report.Palette) {
 		header := row("", metrics, func(m metric) (string, string) { return m.label, "" })
 		fmt.Fprintln(b, p.Dim(header))
 		for _, r := range w.Results {
-			fmt.Fprintln(b, row(title(r.Lock), metrics, r.cell))
+			fmt.Fprintln(b, row(report.Title(r.Lock), metrics, r.cell))
 		}
 		for _, r := range w.Results[1:] {
-			fmt.Fprintln(b, row(" / "+title(r.Lock), metrics, func(m metric) (string, string) { return w.Results[0].ratio(m, r), "" }))
+			fmt.Fprintln(b, row(" / "+report.Title(r.Lock), metrics, func(m metric) (string, string) { return w.Results[0].ratio(m, r), "" }))
 		}
 	}
 	for _, r := range w.Results {
 		if r.Errors > 0 {
-			b.WriteString(report.Wrap("  ", fmt.Sprintf("%s reported %s errors, first: %.120s", title(r.Lock), grouped(r.Errors), r.FirstError)))
+			b.WriteString(report.Wrap("  ", fmt.Sprintf("%s reported %s errors, first: %.120s", report.Title(r.Lock), grouped(r.Errors), r.FirstError)))
 		}
 		if r.Violations > 0 {
-			fmt.Fprintln(b, p.Bad(fmt.Sprintf("  %s let in too many holders %s times", title(r.Lock), grouped(r.Violations))))
+			fmt.Fprintln(b, p.Bad(fmt.Sprintf("  %s let in too many holders %s times", report.Title(r.Lock), grouped(r.Violations))))
 		}
 	}
 }
@@ -90,6 +90,3 @@ func (r LockResult) ratio(m metric, baseline LockResult) string {
 	}
 	return times(own.Median / baseline.Metrics[m.name].Median)
 }
-
-// title is what text calls a contender.
-func title(name string) string { return strings.Replace(name, lockRedlock, "quorumlock", 1) }

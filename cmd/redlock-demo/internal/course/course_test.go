@@ -18,7 +18,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/history"
 	"github.com/quorumlock/quorumlock/failover/locks/driver"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 var english = Narrator{Out: io.Discard}

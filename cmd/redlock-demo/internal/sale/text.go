@@ -8,9 +8,6 @@ import (
 	"github.com/quorumlock/quorumlock/failover/report"
 )
 
-// Title is what text calls a guard. Flags and JSON use its name.
-func Title(guard string) string { return strings.Replace(guard, "redlock", "quorumlock", 1) }
-
 // A Summary is one or more sales that differ only in their guard.
 type Summary struct {
 	Fault   Fault // the one that was asked for
@@ -20,7 +17,7 @@ type Summary struct {
 
 // Skip notes a guard that could not run.
 func (s *Summary) Skip(guard string, reason error) {
-	s.skipped = append(s.skipped, fmt.Sprintf("Skipped %s: %s.", Title(guard), reason))
+	s.skipped = append(s.skipped, fmt.Sprintf("Skipped %s: %s.", report.Title(guard), reason))
 }
 
 var faultStories = map[Fault]string{
@@ -47,7 +44,7 @@ func (s Summary) Table(p report.Palette) string {
 		case Undersold, NoBuyers:
 			paint = p.Warn
 		}
-		fmt.Fprintf(&b, row+"  %s\n", Title(r.Guard), r.Orders, r.Stock, r.Oversold, r.TurnedAway,
+		fmt.Fprintf(&b, row+"  %s\n", report.Title(r.Guard), r.Orders, r.Stock, r.Oversold, r.TurnedAway,
 			fmt.Sprintf("%.0f", r.OrdersPerSecond), fmt.Sprintf("%.0fms", r.WorstWaitMS), paint(string(r.Outcome)))
 	}
 	return b.String()
@@ -61,10 +58,10 @@ func (s Summary) Notes() (text string) {
 			onMariaDB = append(onMariaDB, r.Guard)
 		}
 		if r.Fault != s.Fault {
-			notes = append(notes, Title(r.Guard)+": no order reached the last item, so the fault did not strike.")
+			notes = append(notes, report.Title(r.Guard)+": no order reached the last item, so the fault did not strike.")
 		}
 		if r.Errors > 0 {
-			notes = append(notes, fmt.Sprintf("%s: %d orders failed, the first with: %s", Title(r.Guard), r.Errors, r.FirstError))
+			notes = append(notes, fmt.Sprintf("%s: %d orders failed, the first with: %s", report.Title(r.Guard), r.Errors, r.FirstError))
 		}
 	}
 	if len(onMariaDB) > 0 {
@@ -80,7 +77,7 @@ func (s Summary) Notes() (text string) {
 func (s Summary) Surprises() (err error) {
 	for _, r := range s.Results {
 		if r.Outcome != r.Expected {
-			err = errors.Join(err, fmt.Errorf("%s: %s, expected %s", Title(r.Guard), r.Outcome, r.Expected))
+			err = errors.Join(err, fmt.Errorf("%s: %s, expected %s", report.Title(r.Guard), r.Outcome, r.Expected))
 		}
 	}
 	return err

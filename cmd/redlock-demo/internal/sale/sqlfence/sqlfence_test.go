@@ -16,7 +16,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/cmd/redlock-demo/internal/sale/sqlfence"
 	"github.com/quorumlock/quorumlock/failover/servers/mariadb"
-	"github.com/quorumlock/quorumlock/failover/testfleet"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // Real tokens are microseconds since 1970. A's lease has run out, and B holds the lock.

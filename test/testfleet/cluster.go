@@ -24,9 +24,14 @@ func StartCluster(tb testing.TB, opts ...Option) *Cluster {
 	return &Cluster{start(tb, servers.Topology{Cluster: true, Masters: 3, Replicas: 1}, opts)}
 }
 
+// Options returns go-redis's default options for a client of the Cluster.
+func (c *Cluster) Options() *redis.ClusterOptions {
+	return &redis.ClusterOptions{Addrs: servers.Addrs(c.Servers), Password: c.topology.Config.Password}
+}
+
 // Client returns a new client with default options. It is closed when the test ends.
 func (c *Cluster) Client() *redis.ClusterClient {
-	client := redis.NewClusterClient(c.Cluster.Options())
+	client := redis.NewClusterClient(c.Options())
 	c.tb.Cleanup(func() { client.Close() })
 	return client
 }

@@ -1,4 +1,4 @@
-// Package testfleet starts real Redis servers that last as long as a test.
+// Package testfleet starts real Redis servers that last as long as a test, and builds the programs that tests run.
 // Importing it silences go-redis's logger.
 package testfleet
 
