@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -40,7 +41,7 @@ func (n *Node) confirmByReplicas(ctx context.Context, pool *redis.Client) (Info,
 		if err != nil {
 			return nil, err
 		}
-		past, err := n.recordReplicas(ctx, connection, master)
+		past, err := n.recordReplicas(ctx, connection, master, "")
 		needed := past.mostReplicas
 		switch {
 		case err != nil:
@@ -89,12 +90,15 @@ type masterHistory struct {
 	oldMasterInDoubt bool
 }
 
-func (n *Node) recordReplicas(ctx context.Context, server processor, master Info) (past masterHistory, err error) {
-	replicas := master.replicas()
+// recordReplicas is given namedAs, the master's address, if a majority of the Sentinels have named it.
+func (n *Node) recordReplicas(ctx context.Context, server processor, master Info, namedAs string) (past masterHistory, err error) {
+	online := master.replicas()
+	replicas := len(online)
 	if master.hasFedReplica() {
 		replicas = max(replicas, 1)
 	}
-	reply, err := sendOnce(ctx, server, "eval", replicasScript, 2, n.Meta(), absentKey(n.Keyspace), master.replID(), replicas)
+	reply, err := sendOnce(ctx, server, "eval", replicasScript, 2, n.Meta(), absentKey(n.Keyspace),
+		master.replID(), replicas, strings.Join(online, " "), namedAs)
 	if err != nil {
 		return past, err
 	}

@@ -33,7 +33,7 @@ func (n *Node) confirmBySentinels(ctx context.Context) (Info, error) {
 	n.group.confirmed.Store(true)
 
 	// This is for hidden Sentinels, and for a time when these are away. If it fails, the next confirmation tries again.
-	_, _ = within(ctx, func() (masterHistory, error) { return n.recordReplicas(ctx, n.pool(), master) })
+	_, _ = within(ctx, func() (masterHistory, error) { return n.recordReplicas(ctx, n.pool(), master, choice.addr) })
 	return master, nil
 }
 

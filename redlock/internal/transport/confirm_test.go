@@ -374,14 +374,21 @@ func TestAMinorityOfSentinelsMovesNoClientOffItsMaster(t *testing.T) {
 	requireConfirms(t, n, f.Servers[0])
 }
 
+// mark leaves on master what a locker with a URL does when it asks for a lock.
+func mark(t *testing.T, group *servers.Sentinels, master *servers.Server) {
+	t.Helper()
+	n := nodeAt(t, firstSentinelURL(group))
+	requireConfirms(t, n, master)
+	record, err := master.Client().HGet(t.Context(), n.Meta(), "replicas").Result()
+	require.NoError(t, err)
+	require.NoError(t, master.Client().HSet(t.Context(), n.Meta(), "named", record).Err())
+}
+
 func TestHiddenSentinelsConfirmAPromotedMasterOnceTheOldOneFollowsIt(t *testing.T) {
 	t.Parallel()
 	f, replica, group := startGroup(t)
 	old := f.Servers[0]
-	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
-	requireConfirms(t, n, old)
-	// This is what a locker with a URL leaves when it asks for a lock.
-	require.NoError(t, old.Client().HSet(t.Context(), n.Meta(), "named", old.Client().HGet(t.Context(), n.Meta(), "replicas").Val()).Err())
+	mark(t, group, old)
 	require.NoError(t, replica.Sync(t.Context()))
 	// The Sentinels try until they succeed, which SENTINEL FAILOVER does not.
 	for _, s := range group.Servers {
@@ -389,19 +396,48 @@ func TestHiddenSentinelsConfirmAPromotedMasterOnceTheOldOneFollowsIt(t *testing.
 	}
 	require.NoError(t, old.Do(t.Context(), servers.Kill))
 	require.NoError(t, group.AwaitMaster(t.Context(), replica))
-	n = nodeOn(t, redis.NewFailoverClient(group.Options()))
-	assert.False(t, requireFailure(t, n, "may still use the master that it replaced").Incurable)
+	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
+	assert.False(t, requireFailure(t, n, inDoubt).Incurable)
 
 	// Once it has dropped its backlog, nothing in INFO shows that the new master ever followed another.
 	require.NoError(t, replica.Client().ConfigSet(t.Context(), "repl-backlog-ttl", "1").Err())
 	require.Eventually(t, func() bool {
 		return parseInfo(replica.Client().Info(t.Context()).Val()).alwaysAlone()
 	}, patience, 20*time.Millisecond)
-	requireFailure(t, n, "may still use the master that it replaced")
+	requireFailure(t, n, inDoubt)
+
+	_, err := f.AddReplica(t.Context(), replica)
+	require.NoError(t, err)
+	requireFailure(t, n, inDoubt) // a spare says nothing of the old master
 
 	require.NoError(t, old.Do(t.Context(), servers.Empty))
+	_, namedPort, _ := net.SplitHostPort(group.PeerLink.Addr())
+	require.NoError(t, old.Client().ConfigSet(t.Context(), "replica-announce-port", namedPort).Err())
 	host, port, _ := net.SplitHostPort(replica.Addr())
 	require.NoError(t, old.Client().Do(t.Context(), "REPLICAOF", host, port).Err())
 	awaitConfirmed(t, n, replica)
 	assert.Empty(t, replica.Client().HGet(t.Context(), n.Meta(), "named").Val(), "one lock through a URL would hold up every later failover")
+}
+
+const inDoubt = "may still use the master that it replaced"
+
+// A restart changes the master's master_replid, as a promotion does.
+func TestHiddenSentinelsConfirmAMarkedMasterThatHasOnlyRestarted(t *testing.T) {
+	t.Parallel()
+	f, replica, group := startGroup(t)
+	master := f.Servers[0]
+	restart := func() {
+		require.NoError(t, master.Snapshot(t.Context()))
+		require.NoError(t, master.Do(t.Context(), servers.FromSnapshot))
+	}
+	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
+	mark(t, group, master)
+	restart()
+	awaitConfirmed(t, n, master)
+
+	require.NoError(t, replica.Do(t.Context(), servers.Kill))
+	restart()
+	mark(t, group, master)
+	restart()
+	awaitConfirmed(t, n, master)
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"net"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,17 +50,18 @@ func (i Info) alwaysAlone() bool {
 	return !i.hasFedReplica() && i.Number("connected_slaves") == 0 && i.Number("repl_backlog_active") == 0
 }
 
-// replicas counts those that could be promoted. A backup tool has no port, and a replica that
-// has just reconnected may be listed twice.
-func (i Info) replicas() int {
-	addrs := map[string]bool{}
+var onlineReplica = regexp.MustCompile(`^ip=(.*),port=([1-9]\d*),state=online`)
+
+// replicas returns the addresses of those that could be promoted. A backup tool has no port, and a
+// replica that has just reconnected may be listed twice.
+func (i Info) replicas() (addrs []string) {
 	for index := range i.Number("connected_slaves") {
-		addr, _, online := strings.Cut(i[fmt.Sprint("slave", index)], ",state=online")
-		if online && !strings.HasSuffix(addr, ",port=0") {
-			addrs[addr] = true
+		if match := onlineReplica.FindStringSubmatch(i[fmt.Sprint("slave", index)]); match != nil {
+			addrs = append(addrs, net.JoinHostPort(match[1], match[2]))
 		}
 	}
-	return len(addrs)
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
 }
 
 // processor is a go-redis client or one of its connections.
