@@ -61,11 +61,6 @@ func (f *Fleet) AddSentinels(ctx context.Context, replica *Server, n int) (_ *Se
 	return g, g.awaitAll(ctx, g.canFailOver)
 }
 
-// Options returns the options for a client that follows the group's master.
-func (g *Sentinels) Options() *redis.FailoverOptions {
-	return &redis.FailoverOptions{MasterName: g.MasterName, SentinelAddrs: Addrs(g.Servers)}
-}
-
 // AwaitMaster waits until every Sentinel names s as the master.
 func (g *Sentinels) AwaitMaster(ctx context.Context, s *Server) error {
 	return g.awaitAll(ctx, func(ctx context.Context, sentinel *Server) error {

@@ -72,7 +72,7 @@ func TestSentinelsPromoteAReplicaThatMissedAWrite(t *testing.T) {
 	require.NoError(t, err)
 	sentinels, err := f.AddSentinels(ctx, replica, 3)
 	require.NoError(t, err)
-	client := redis.NewFailoverClient(sentinels.Options())
+	client := redis.NewFailoverClient(testfleet.FailoverOptions(sentinels))
 	defer client.Close()
 
 	require.NoError(t, client.Set(ctx, "kept", 1, 0).Err())

@@ -103,6 +103,11 @@ func (f *Fleet) Clients() []redis.UniversalClient {
 	return clients
 }
 
+// FailoverOptions are those of a go-redis client that follows the group's master.
+func FailoverOptions(g *servers.Sentinels) *redis.FailoverOptions {
+	return &redis.FailoverOptions{MasterName: g.MasterName, SentinelAddrs: servers.Addrs(g.Servers)}
+}
+
 // Inject begins a fault, and returns what ends it.
 func (f *Fleet) Inject(fault faults.Fault) (heal func()) {
 	f.tb.Helper()

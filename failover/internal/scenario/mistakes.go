@@ -62,7 +62,7 @@ var lateRenewal = Scenario{
 		a.RequireYounger(beforeRenewal(s))
 		deliver := s.HoldRenewal(a)
 		caught := time.Now()
-		s.Strike(faults.DeleteKeys, s.Used()...)
+		s.Strike(faults.DeleteKeys, s.Majority()...)
 		b.TryAndWait(func() {
 			s.Require(a.Holds() || time.Since(caught) < s.TTL/10, "A's renewal was held for so long that it gave up")
 			a.AwaitRenewal(deliver)

@@ -232,7 +232,7 @@ func TestSentinelsConfirmWithoutADeadMinorityOrReplica(t *testing.T) {
 func TestReplicasConfirmWhileTheSentinelsAreDown(t *testing.T) {
 	t.Parallel()
 	f, _, group := startGroup(t)
-	nodes := []*Node{nodeAt(t, firstSentinelURL(group)), nodeOn(t, redis.NewFailoverClient(group.Options()))}
+	nodes := []*Node{nodeAt(t, firstSentinelURL(group)), nodeOn(t, redis.NewFailoverClient(testfleet.FailoverOptions(group)))}
 	for _, n := range nodes {
 		requireConfirms(t, n, f.Servers[0])
 	}
@@ -251,7 +251,7 @@ func TestAMajorityOfSentinelsMovesTheClient(t *testing.T) {
 	f, replica, group := startGroup(t)
 	n := nodeAt(t, firstSentinelURL(group))
 	hidden := func() *Node {
-		options := group.Options()
+		options := testfleet.FailoverOptions(group)
 		options.SentinelAddrs = options.SentinelAddrs[:1]
 		return nodeOn(t, redis.NewFailoverClient(options))
 	}
@@ -352,7 +352,7 @@ func TestAClusterConfirmsTheNewOwner(t *testing.T) {
 func TestAClusterClientOnSentinelsIsConfirmedByReplicas(t *testing.T) {
 	t.Parallel()
 	f, replica, group := startGroup(t)
-	n := nodeOn(t, redis.NewFailoverClusterClient(group.Options()))
+	n := nodeOn(t, redis.NewFailoverClusterClient(testfleet.FailoverOptions(group)))
 	requireConfirms(t, n, f.Servers[0])
 	require.NoError(t, replica.Do(t.Context(), servers.Kill))
 	requireFailure(t, n, "may have been replaced")
@@ -396,7 +396,7 @@ func TestHiddenSentinelsConfirmAPromotedMasterOnceTheOldOneFollowsIt(t *testing.
 	}
 	require.NoError(t, old.Do(t.Context(), servers.Kill))
 	require.NoError(t, group.AwaitMaster(t.Context(), replica))
-	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
+	n := nodeOn(t, redis.NewFailoverClient(testfleet.FailoverOptions(group)))
 	assert.False(t, requireFailure(t, n, inDoubt).Incurable)
 
 	// Once it has dropped its backlog, nothing in INFO shows that the new master ever followed another.
@@ -430,7 +430,7 @@ func TestHiddenSentinelsConfirmAMarkedMasterThatHasOnlyRestarted(t *testing.T) {
 		require.NoError(t, master.Snapshot(t.Context()))
 		require.NoError(t, master.Do(t.Context(), servers.FromSnapshot))
 	}
-	n := nodeOn(t, redis.NewFailoverClient(group.Options()))
+	n := nodeOn(t, redis.NewFailoverClient(testfleet.FailoverOptions(group)))
 	mark(t, group, master)
 	restart()
 	awaitConfirmed(t, n, master)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/failover/servers"
 	"github.com/quorumlock/quorumlock/redlock"
+	"github.com/quorumlock/quorumlock/test/testfleet"
 )
 
 // replacedDelay is the rejoin delay of these tests, and also their TTL: the longest lease that a vote can give.
@@ -73,7 +74,7 @@ func sentinelSetUp(t *testing.T, hidden bool) *replicated {
 		if !hidden {
 			return f.closing(redlock.Open([]string{sentinelURL(group, strings.TrimPrefix(user+":"+user+"@", ":@"))}, replacedOptions(opts...)...))
 		}
-		o := group.Options()
+		o := testfleet.FailoverOptions(group)
 		o.Username, o.Password, o.SentinelUsername, o.SentinelPassword = user, user, user, user
 		return f.closingOn(redis.NewFailoverClient(o), opts...)
 	}
@@ -226,7 +227,7 @@ func TestHiddenSentinelsDoNotLeaveTheLockersWithAURLBehind(t *testing.T) {
 	}
 	require.NoError(t, replica.Promote(f.ctx))
 	watchReplica(group.Servers[0])
-	options := group.Options()
+	options := testfleet.FailoverOptions(group)
 	options.SentinelAddrs = options.SentinelAddrs[:1]
 	hidden := f.closingOn(redis.NewFailoverClient(options))
 

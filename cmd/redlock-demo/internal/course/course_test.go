@@ -153,6 +153,7 @@ func TestOtherLocksGetTheirOwnHints(t *testing.T) {
 		{"ReadsFirst", 3, nil},
 		{"ReadsFirstThenExpires", 3, &setAndExpire.rounds[0].mistakes[0]},
 		{"TwoIsEnough", 9, &tooFewVotes},
+		{"OneRenewalIsEnough", 9, &majority.rounds[3].mistakes[0]},
 		{"HighestCount", 12, &fencing.rounds[1].mistakes[0]},
 		{"ReturnsTrue", 1, &neverStarted},
 	} {

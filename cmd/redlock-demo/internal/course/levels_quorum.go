@@ -12,8 +12,8 @@ var majority = Level{
 			shows:    lockedOut,
 			happened: text{"Three nodes were up, but nobody could take the lock.", "还有三个节点活着，却谁也加不上锁。"},
 			hint: text{
-				"Send the same SET, with the same value, to every node, and count each yes. You have the lock if more than half of the nodes agree. Send release and renew to every node too. The earlier levels still give one node, so do not write 3.",
-				"把同一条 SET（同一个 value）发给每个节点，数一数有几个同意，过半就算加锁成功。release 和 renew 也要发给每个节点。前面的关卡仍然只给一个节点，所以别把 3 写死。",
+				"Send the same SET, with the same value, to every node, and count each yes. You have the lock if more than half of the nodes agree. Send release and renew to every node too; renew needs a majority as well. The earlier levels still give one node, so do not write 3.",
+				"把同一条 SET（同一个 value）发给每个节点，数一数有几个同意，过半就算加锁成功。release 和 renew 也要发给每个节点，renew 同样要过半。前面的关卡仍然只给一个节点，所以别把 3 写死。",
 			},
 		}},
 	}, {
@@ -27,6 +27,12 @@ var majority = Level{
 			{twoHolders, text{"A's keys expired on most nodes while A went on working.", "A 还在干活，多数节点上的 key 却过期了。"}, renewEverywhere},
 			{lostLease, text{"A's lease ended, although every node was up.", "节点全都正常，A 的租约却结束了。"}, renewEverywhere},
 		},
+	}, {
+		scenario:  "late-renewal",
+		story:     text{"A's keys on nodes 1, 2 and 3 are deleted, and B takes the lock there. Then A renews.", "A 在节点 1、2、3 上的 key 被删掉，B 在这三个节点上拿到了锁。随后 A 来续期。"},
+		note:      renewOwn.rounds[0].note,
+		lateWrite: renewOwn.rounds[0].lateWrite,
+		mistakes:  []mistake{{twoHolders, text{"A went on working, although only two nodes had its key.", "只剩两个节点上有 A 的 key，A 却还在干活。"}, renewEverywhere}},
 	}},
 }
 
@@ -71,8 +77,8 @@ var restart = Level{
 			shows:    twoHolders,
 			happened: text{"Node 1 forgot A and voted again, so B had a majority too.", "节点 1 忘了 A，又投了一票，于是 B 也过半了。"},
 			hint: text{
-				"Do not count a node's yes until every key that it may have forgotten would have expired. This answers with lines of text, one of which is uptime_in_seconds:N\n  INFO server\nN can be up to a second too high. Ask after the SET, since the node can restart between the two. New servers will then make you wait as well, and the course allows for that.",
-				"节点可能忘掉的 key 全都该过期之后，它的票才能算数。下面的命令会回复多行文本，其中一行是 uptime_in_seconds:N\n  INFO server\nN 最多可能偏大一秒。要在 SET 之后再问，因为节点可能恰好在两条命令之间重启。这样一来新服务器也得等上一会儿，关卡已经留出了这段时间。",
+				"Count a node's yes only once it has been up for a whole TTL. By then, every key that it has forgotten would have expired. This answers with lines of text, one of which is uptime_in_seconds:N\n  INFO server\nN can be up to a second too high. Ask after the SET, since the node can restart between the two. New servers will then make you wait as well, and the course allows for that.",
+				"节点启动满一个 TTL 之后，它的票才算数：到那时，它忘掉的 key 本来也都过期了。下面的命令会回复多行文本，其中一行是 uptime_in_seconds:N\n  INFO server\nN 最多可能偏大一秒。要在 SET 之后再问，因为节点可能恰好在两条命令之间重启。这样一来新服务器也得等上一会儿，关卡已经留出了这段时间。",
 			},
 		}},
 	}},
@@ -89,21 +95,21 @@ var fencing = Level{
 		},
 		note: text{"checks its lock, and sees no reason to stop", "检查了自己的锁，没发现问题"},
 		mistakes: []mistake{
-			{corrupted, text{"A overwrote B's update. No lock can stop that, but the counter can.", "A 覆盖了 B 的更新。什么锁都拦不住它，但计数器可以。"}, drawToken},
+			{corrupted, text{"A overwrote B's update. No lock can stop that, but the counter can.", "A 覆盖了 B 的更新。锁拦不住它，只能由被写入的一方（这里是计数器）来拦。"}, drawToken},
 			{tokensDoNotRise, tokenTooLow, drawToken},
 		},
 	}, {
 		scenario: "shifting-majority",
 		story: text{
-			"C fails again and again on nodes 1 and 2. Then A takes the lock on nodes 1, 2 and 3, and after it B on nodes 3, 4 and 5.",
-			"C 在节点 1、2 上反复失败。随后 A 在节点 1、2、3 上加锁，A 之后 B 在节点 3、4、5 上加锁。",
+			"B and A each take the lock once. C fails again and again on nodes 1 and 2, whose counts run ahead. Then A takes the lock on nodes 1, 2 and 3, and after it B on nodes 3, 4 and 5.",
+			"B、A 先各加一次锁。C 在节点 1、2 上反复失败，这两个节点的计数因此跑到了前面。随后 A 在节点 1、2、3 上加锁，A 之后 B 在节点 3、4、5 上加锁。",
 		},
 		mistakes: []mistake{{
 			shows:    tokensDoNotRise,
 			happened: tokenTooLow,
 			hint: text{
-				"The nodes' counts drift apart, and the next majority may share only one node with yours. Once you have chosen your token, raise the count to it on a majority before you go in. A Lua script can do that without ever lowering a count.",
-				"各节点的计数会越差越多，而下一个多数派可能只和你共有一个节点。选定 token 之后，先把过半节点的计数抬到这个值，再进临界区。用 Lua 脚本可以保证计数只升不降。",
+				"The nodes' counts drift apart, and the next majority may share only one node with yours. Once you have chosen your token, raise the count to it on a majority before you go in, or else release and return 0. A Lua script can do that without ever lowering a count:\n  if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then ... end return 1",
+				"各节点的计数会越差越多，而下一个多数派可能只和你共有一个节点。选定 token 之后，先把过半节点的计数抬到这个值，再进临界区；做不到就解锁并返回 0。用 Lua 脚本可以保证计数只升不降：\n  if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then ... end return 1",
 			},
 		}},
 	}},

@@ -92,8 +92,8 @@ var releaseOwn = Level{
 			shows:    twoHolders,
 			happened: text{"A's late release deleted B's key, so C got in beside B.", "A 迟到的解锁删掉了 B 的 key，于是 C 和 B 同时进了临界区。"},
 			hint: text{
-				"A release has to know whose key it is. In acquire, store a random value in the key, and remember it; the kit makes such values. In release, GET the key, and delete it only if it still has your value.",
-				"解锁时得知道 key 是谁的。在 acquire 里把一个随机值存进 key，并记住它（kit 可以生成随机值）。在 release 里先 GET，value 还是自己的才删。",
+				"A release has to know whose key it is. In acquire, store a random value in the key, and keep it in a field of your lock. The top of your file names the kit's function for such values. In release, GET the key, and delete it only if it still has your value.",
+				"解锁时得知道 key 是谁的。在 acquire 里把一个随机值存进 key，并保存到锁对象的一个字段里（生成随机值的函数见文件开头）。在 release 里先 GET，value 还是自己的才删。",
 			},
 		}},
 	}},
@@ -104,7 +104,7 @@ var releaseInOneStep = Level{
 	title: text{"Release in one step", "解锁一步完成"},
 	rounds: []round{{
 		scenario:  "two-step-release",
-		lateWrite: text{"delete in release", "解锁删除命令"},
+		lateWrite: text{"delete in release", "删除命令"},
 		story: text{
 			"A's release may read in time, but its delete is held up until the key has expired and B has the lock. Then C asks.",
 			"A 解锁时读得很及时，删除命令却堵在路上，直到 key 过期、B 拿到锁才送达。随后 C 来加锁。",
@@ -113,8 +113,8 @@ var releaseInOneStep = Level{
 			shows:    twoHolders,
 			happened: text{"The key was A's when A looked, and B's when A's DEL arrived.", "A 看的时候 key 还是自己的，等 DEL 送到，key 已经是 B 的了。"},
 			hint: text{
-				"Redis runs nothing else during a Lua script, so compare and delete in one:\n  EVAL script 1 key value\nThe 1 says that one key follows. The script is a string, in which the key is KEYS[1] and the value is ARGV[1]. It has this shape:\n  if redis.call('GET', KEYS[1]) == ARGV[1] then return ... end return 0",
-				"Lua 脚本执行期间，Redis 不会处理别的命令，所以把比较和删除放进同一个脚本：\n  EVAL script 1 key value\n其中的 1 表示后面跟着一个 key。script 是一个字符串，在它里面 key 叫 KEYS[1]，value 叫 ARGV[1]。大致是这样：\n  if redis.call('GET', KEYS[1]) == ARGV[1] then return ... end return 0",
+				"Redis runs nothing else during a Lua script, so compare and delete in one:\n  EVAL script 1 key value\nThe 1 says that one key follows. The script is a string, in which the key is KEYS[1] and the value is ARGV[1]. It has this shape, with a call of DEL for the dots:\n  if redis.call('GET', KEYS[1]) == ARGV[1] then return ... end return 0",
+				"Lua 脚本执行期间，Redis 不会处理别的命令，所以把比较和删除放进同一个脚本：\n  EVAL script 1 key value\n其中的 1 表示后面跟着一个 key。script 是一个字符串，在它里面 key 叫 KEYS[1]，value 叫 ARGV[1]。大致是这样，省略号处调用 DEL：\n  if redis.call('GET', KEYS[1]) == ARGV[1] then return ... end return 0",
 			},
 		}},
 	}},
@@ -127,14 +127,14 @@ var countTime = Level{
 		scenario: "late-grant",
 		story: text{
 			"The node's yes reaches A late. A then works for as long as acquire said that it may, and B asks near the end.",
-			"节点的同意迟迟才传到 A。acquire 说能干多久，A 就干多久；快结束时 B 来加锁。",
+			"节点的回复过了很久才到 A。acquire 说能干多久，A 就干多久；快结束时 B 来加锁。",
 		},
 		mistakes: []mistake{{
 			shows:    twoHolders,
 			happened: text{"A's key expired while A believed that it had time left.", "A 以为自己还有时间，它的 key 却已经过期了。"},
 			hint: text{
 				"The TTL runs from when the node sets the key, not from when you hear of it. Read the kit's clock before you send, and return what is left:\n  ttl - (now - start) - margin\nA margin of 1% of the TTL allows for clocks that run at different rates.",
-				"TTL 从节点写入 key 时就开始倒数，而不是从你收到回复时。发命令之前先读一下 kit 的时钟，最后返回剩下的时间：\n  ttl - (now - start) - margin\nmargin 取 TTL 的 1%，用来抵消各台机器时钟快慢的差别。",
+				"TTL 从节点写入 key 时就开始倒数，而不是从你收到回复时。发命令之前先读一下 kit 的时钟（见文件开头），最后返回剩下的时间：\n  ttl - (now - start) - margin\nmargin 取 TTL 的 1%，用来抵消各台机器时钟快慢的差别。",
 			},
 		}},
 	}},
@@ -157,7 +157,7 @@ var renew = Level{
 			},
 		}, {
 			shows:    lostLease,
-			happened: text{"A's lease ended, so A had to give its work up.", "A 的租约结束了，只好放弃手里的活。"},
+			happened: text{"A's lease ended, so A had to give its work up.", "A 的租约（允许它干活的那段时间）结束了，只好放弃手里的活。"},
 			hint: text{
 				"While the holder works, the kit calls renew at each third of the TTL. Wind the key's expiry up again there:\n  PEXPIRE key ttl\nThat answers 1 if the key still exists. Then return the time that is left, counted as in acquire.",
 				"持有者干活期间，kit 每过三分之一个 TTL 就调用一次 renew。在那里把过期时间重新续满：\n  PEXPIRE key ttl\nkey 还在就会回复 1。这时请返回剩余时间，算法和 acquire 一样。",
@@ -175,7 +175,7 @@ var renewOwn = Level{
 			"While A's renewal is held up in the network, an operator deletes the key, and B takes the lock. Then the renewal arrives.",
 			"A 的续期请求堵在网络上，这时运维删掉了 key，B 拿到了锁。随后续期请求才送达。",
 		},
-		note:      text{"gets a yes from acquire; the course lets A's renewal arrive before B goes in", "的 acquire 成功了；关卡先让 A 的续期送达，再放 B 进去"},
+		note:      text{"gets a yes from acquire; the course lets A's renewal arrive before B goes in", "的 acquire 返回了成功，先等 A 的续期有了结果再动手"},
 		lateWrite: text{"renewal", "续期命令"},
 		mistakes: []mistake{{
 			shows:    twoHolders,

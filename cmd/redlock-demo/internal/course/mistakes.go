@@ -49,7 +49,7 @@ var noWorkDone = mistake{
 // The mistakes that end a run before it has a verdict.
 var (
 	neverStarted = mistake{
-		happened: text{"Your command ended before it had taken a lock.", "你的命令还没加上一次锁就退出了。"},
+		happened: text{"Your command ended before it had taken a lock.", "你的程序还没成功加过锁就退出了。"},
 		hint: text{
 			"If the lines above name a place in your lock, mend that. If they say that something is not found, install the language's interpreter, or correct the path in --exec.",
 			"如果上面的输出指向你的代码，就改那一处。如果说找不到命令或文件，请安装这门语言的解释器，或者改正 --exec 里的路径。",

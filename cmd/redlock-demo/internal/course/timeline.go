@@ -88,7 +88,7 @@ var (
 		faults.ProcessKill:  "被 kill -9，没有解锁",
 		faults.ProcessPause: "在检查之后、写入之前被冻住",
 		faults.Restart:      "崩溃重启，数据清空",
-		faults.DeleteKeys:   "上的 key 被删除",
+		faults.DeleteKeys:   "保存的 key 被删除",
 		faults.LateRequests: "的解锁请求堵在网络上",
 		faults.LateReplies:  "来加锁，回复被耽搁在路上",
 		faults.SlowWork:     "开始一项要跑两个 TTL 的业务",

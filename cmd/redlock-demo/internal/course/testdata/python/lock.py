@@ -156,6 +156,12 @@ class TwoIsEnough(Level9):
         return sum(1 for node in self.nodes if ask(node)) >= min(2, len(self.nodes))
 
 
+class OneRenewalIsEnough(Level9):
+    def renew(self):
+        start = kit.now_ms()
+        return self.left_since(start) if sum(self.extend(node) or 0 for node in self.nodes) else 0
+
+
 class ReturnsTrue(Level1):
     def acquire(self):
         return True
