@@ -441,3 +441,30 @@ func TestHiddenSentinelsConfirmAMarkedMasterThatHasOnlyRestarted(t *testing.T) {
 	restart()
 	awaitConfirmed(t, n, master)
 }
+
+// The mark must say who can succeed its master, also when the locker that left it is long gone.
+func TestAMarkKeepsUpWithItsMastersReplicas(t *testing.T) {
+	t.Parallel()
+	f, first, group := startGroup(t)
+	master := f.Servers[0]
+	mark(t, group, master)
+	n := nodeOn(t, redis.NewFailoverClient(testfleet.FailoverOptions(group)))
+	requireListsBoth := func(second *servers.Server) {
+		t.Helper()
+		record := strings.Fields(master.Client().HGet(t.Context(), n.Meta(), "named").Val())
+		require.NotEmpty(t, record)
+		assert.Regexp(t, ":2$", record[0])
+		assert.ElementsMatch(t, []string{group.PeerLink.Addr(), first.Addr(), second.Addr()}, record[1:])
+	}
+	second, err := f.AddReplica(t.Context(), master)
+	require.NoError(t, err)
+	awaitConfirmed(t, n, master)
+	requireListsBoth(second)
+
+	require.NoError(t, second.Do(t.Context(), servers.Kill))
+	require.Eventually(t, func() bool {
+		return len(parseInfo(master.Client().Info(t.Context()).Val()).replicas()) == 1
+	}, patience, 20*time.Millisecond)
+	mark(t, group, master)
+	requireListsBoth(second)
+}

@@ -7,39 +7,46 @@
 -- of the Sentinels asked for a lock. That majority may not have heard of the failover. The doubt
 -- ends when such a client comes here, or when all the other servers of that record follow this one.
 
--- parse returns a record's master_replid, its count of replicas, and the addresses of the whole group.
 local function parse(record)
-  local replid, count, members = string.match(record or '', '^(%x+):(%d+) ?(.*)$')
-  return replid, tonumber(count), members
+  local replid, most, address, replicas = string.match(record or '', '^(%x+):(%d+) ?(%S*) ?(.*)$')
+  return replid and {replid = replid, most = tonumber(most), address = address, replicas = replicas}
 end
 
-local own_replid, online, own_address = ARGV[1], ARGV[3], ARGV[4]
+-- count_among counts the addresses of one list that are in another.
+local function count_among(list, others)
+  local count = 0
+  for address in string.gmatch(list, '%S+') do
+    if string.find(' ' .. others .. ' ', ' ' .. address .. ' ', 1, true) then
+      count = count + 1
+    end
+  end
+  return count
+end
+
+local online = ARGV[3]
 local stored = redis.call('HMGET', KEYS[1], 'replicas', 'named')
-local replid, most, members = parse(stored[1])
-if replid ~= own_replid then
-  most, members = 0, ''
+local own, named = parse(stored[1]), parse(stored[2])
+if not own or own.replid ~= ARGV[1] then
+  own = {replid = ARGV[1], most = 0, address = '', replicas = online}
 end
-most = math.max(most, tonumber(ARGV[2]))
-if own_address ~= '' then
-  members = own_address .. ' ' .. online
+own.most = math.max(own.most, tonumber(ARGV[2]))
+if count_among(online, online) == own.most then -- otherwise one is away, and stays listed
+  own.replicas = online
 end
+if ARGV[4] ~= '' then
+  own.address = ARGV[4]
+end
+local record = own.replid .. ':' .. own.most .. ' ' .. own.address .. ' ' .. own.replicas
 
 -- KEYS[2] never exists. A server whose memory is full lets a script go on once it has begun to write.
 redis.call('DEL', KEYS[2])
-redis.call('HSET', KEYS[1], 'replicas', own_replid .. ':' .. most .. ' ' .. members)
+redis.call('HSET', KEYS[1], 'replicas', record)
 
-local named_replid, named_replicas, named_members = parse(stored[2])
-if named_replid == nil or named_replid == own_replid then
-  return most .. ' false'
+if named and named.replid == own.replid then
+  redis.call('HSET', KEYS[1], 'named', record)
+elseif named and count_among(online, named.address .. ' ' .. named.replicas) < named.most then
+  return own.most .. ' true'
+elseif named then
+  redis.call('HSET', KEYS[1], 'named', '')
 end
-local followers = 0
-for address in string.gmatch(online, '%S+') do
-  if string.find(' ' .. named_members .. ' ', ' ' .. address .. ' ', 1, true) then
-    followers = followers + 1
-  end
-end
-if followers < named_replicas then
-  return most .. ' true'
-end
-redis.call('HSET', KEYS[1], 'named', '')
-return most .. ' false'
+return own.most .. ' false'
