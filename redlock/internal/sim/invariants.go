@@ -129,7 +129,9 @@ func (w *world) checkSettings(j *job, n *node) {
 		return
 	}
 	for _, other := range w.jobs {
-		backs := slices.ContainsFunc(other.grants, func(g grant) bool { return g.acquires && g.node == n.index && g.stamp == n.stamp })
+		backs := slices.ContainsFunc(other.grants, func(g grant) bool {
+			return g.acquires && g.value == other.value && g.node == n.index && g.stamp == n.stamp
+		})
 		if backs && other.firstValidUntil > w.now && other.config().RejoinDelay != j.config().RejoinDelay && !n.deposed {
 			w.violate(Quarantine, "node %d serves %s and %s, whose rejoin delays differ", n.index, other, j)
 		}

@@ -63,12 +63,25 @@ func (p *Pace) NextAt() timeline.Time {
 	switch {
 	case p.inFlight == MaxInFlight:
 		return timeline.Never
-	case p.latestAnswered < p.latest && p.inFlight > int(p.RoundTrip()/roundTripPerBatch):
-		return p.lastSent.Add(StallTime << (p.inFlight - 1))
+	case p.latestAnswered < p.latest && p.inFlight > p.extraBatches():
+		return p.lastSent.Add(p.stall())
 	case p.failure != nil:
 		return p.lastFailed.Add(FailurePause)
 	}
 	return 0
+}
+
+// extraBatches is how many may be in flight beside the first, because the node is far.
+func (p *Pace) extraBatches() int { return int(p.RoundTrip() / roundTripPerBatch) }
+
+// stall is how long the last batch holds the next one back.
+func (p *Pace) stall() time.Duration {
+	doubled := StallTime << (p.inFlight - 1)
+	if p.extraBatches() == 0 {
+		return doubled
+	}
+	// These may have left together, and then their number says nothing of how long the node has been silent.
+	return min(doubled, StallTime+max(0, p.lastSent.Sub(p.lastProgress)))
 }
 
 // Send notes a batch that leaves now.
