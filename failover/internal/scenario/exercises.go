@@ -69,7 +69,7 @@ func restartUnderLease(s *stage.Stage) {
 // In shiftingMajority, A's and B's majorities share one node, and that is not the one whose
 // count of attempts is ahead. B's token is higher only if A has passed its own on.
 func shiftingMajority(s *stage.Stage) {
-	const lead = 5
+	const lead, highestCount = 5, 300
 	shared := len(s.Majority()) - 1
 	c := s.ClientOn("C", s.Nodes[:shared])
 	a, b := s.ClientOn("A", s.Majority()), s.ClientOn("B", s.Nodes[shared:])
@@ -79,8 +79,8 @@ func shiftingMajority(s *stage.Stage) {
 		}
 		w.Leave()
 	}
-	// The shared node may have counted each of their attempts, and C's nodes must get ahead of it.
-	for range a.Attempts + b.Attempts + lead {
+	// C's nodes must get ahead of the shared one, whose count A's token tells, unless that is no count.
+	for range min(a.Token, highestCount) + lead {
 		c.Try()
 		c.Leave()
 	}

@@ -28,9 +28,9 @@ const (
 // Worker is a client that increments the counter under the lock. Before each step
 // it looks at its lock's loss signal, and a worker that is not inside does nothing.
 type Worker struct {
-	Name     string
-	Wrote    bool // the counter has accepted a write of it
-	Attempts int
+	Name  string
+	Wrote bool  // the counter has accepted a write of it
+	Token int64 // of its last lease
 
 	s      *Stage
 	client lock.Client
@@ -93,7 +93,6 @@ func (w *Worker) askInBackground() <-chan attempt {
 	w.s.look()
 	w.s.log.Now() // the history begins no later than this
 	w.observe(lock.Round{})
-	w.Attempts++
 	answer := make(chan attempt, 1)
 	go func() {
 		ctx, cancel := context.WithTimeout(w.s.ctx, attemptLimit)
@@ -166,7 +165,8 @@ func (w *Worker) TryAnotherName() {
 
 func (w *Worker) enter(lease lock.Lease) {
 	e := w.attemptEvent(history.Acquired, "takes the lock")
-	e.Token, e.ValidUntil = lease.Token(), w.s.log.Offset(lease.ValidUntil())
+	w.Token = lease.Token()
+	e.Token, e.ValidUntil = w.Token, w.s.log.Offset(lease.ValidUntil())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lease, w.inside, w.blind = lease, true, false

@@ -154,7 +154,7 @@ func TestOtherLocksGetTheirOwnHints(t *testing.T) {
 		{"ReadsFirstThenExpires", 3, &setAndExpire.rounds[0].mistakes[0]},
 		{"TwoIsEnough", 9, &tooFewVotes},
 		{"OneRenewalIsEnough", 9, &majority.rounds[3].mistakes[0]},
-		{"HighestCount", 12, &fencing.rounds[1].mistakes[0]},
+		{"HeadStart", 12, &fencing.rounds[1].mistakes[0]},
 		{"ReturnsTrue", 1, &neverStarted},
 	} {
 		p.expect(c.class, locks+" "+c.class, c.level, c.want)

@@ -129,6 +129,15 @@ class Level12(HighestCount):
         return 0
 
 
+class HeadStart(HighestCount):
+    """Finds node 3's count ahead, as when that node came of age first and counted the failed attempts."""
+
+    def set(self, node):
+        if node is self.nodes[2]:
+            node.call("SET", "fencing-token", 30, "NX")
+        return super().set(node)
+
+
 class LooksThenSets(Level1):
     def set(self, node):
         return node.call("GET", self.key) is None and node.call("SET", self.key, self.value)
