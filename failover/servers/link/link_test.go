@@ -119,7 +119,8 @@ func TestHeldRequestArrivesAfterItsSenderHungUp(t *testing.T) {
 	w.Deliver()
 	server.gets("late")
 	server.isClosed()
-	w.await(w.Held, link.Both, 0)
+	w.await(w.Held, link.Requests, 0)
+	w.await(w.Held, link.Replies, 0)
 }
 
 func TestDroppedRequestNeverArrives(t *testing.T) {
