@@ -9,14 +9,15 @@ import (
 )
 
 // KeptDir returns a folder under bin/ for the package that is being tested. It outlasts the run, so
-// that the next need not compile or link what has not changed. `make clean` removes it.
+// that the next need not compile or link what has not changed. `make clean` removes it, and
+// the underscore hides it from ./... while a test writes there.
 func KeptDir() (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("go env: %w", err)
 	}
 	tested, err := os.Getwd()
-	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), "bin", "test", filepath.Base(tested)), err
+	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), "bin", "_test", filepath.Base(tested)), err
 }
 
 // Build builds the program in the folder source, and returns its path in KeptDir.
