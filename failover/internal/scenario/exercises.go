@@ -79,7 +79,7 @@ func shiftingMajority(s *stage.Stage) {
 		}
 		w.Leave()
 	}
-	// C's nodes must get ahead of the shared one, whose count A's token tells, unless that is no count.
+	// C must push its nodes' counts past A's token. highestCount bounds that where a token is a timestamp.
 	for range min(a.Token, highestCount) + lead {
 		c.Try()
 		c.Leave()

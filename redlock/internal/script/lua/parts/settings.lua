@@ -64,8 +64,8 @@ function settings.check()
   end
 end
 
--- note_named_master leaves word that this master is in use by a client that goes by a majority of the
--- Sentinels. A promoted replica then has the word too: see transport/lua/replicas.lua.
+-- note_named_master marks this master as in use by a client that goes by a majority of the
+-- Sentinels. A promoted replica then has the mark too: see transport/lua/replicas.lua.
 local function note_named_master()
   local replicas = call('HMGET', META, 'replicas')[1]
   if replicas then
